@@ -1,0 +1,31 @@
+"""Train, export and honestly test encoders of gene expression."""
+
+from importlib import import_module
+from typing import Any
+
+# Imported on first use, so that `dr-models --help` does not wait for torch.
+_HOMES = {
+    "read_expression": "data.readers",
+    "load_encoder": "encoder.transformer",
+    "r_difference_95": "numerics.correlation",
+    "ConsensusICA": "numerics.ica.estimator",
+    "LogisticPathCV": "numerics.logistic.estimator",
+    "LOL": "numerics.projections",
+    "LowRankCCA": "numerics.projections",
+    "cox_wald": "numerics.cox",
+    "SupervisedPCA": "analysis.survival.reducers",
+    "SupervisedNeuralPCA": "analysis.survival.reducers",
+    "permanova": "numerics.permanova",
+    "UserError": "errors",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

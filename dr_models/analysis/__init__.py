@@ -1,0 +1,1 @@
+"""Interpretation, prediction, survival and exploration."""

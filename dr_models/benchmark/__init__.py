@@ -1,0 +1,1 @@
+"""Does a representation help to predict a phenotype in a small study?"""

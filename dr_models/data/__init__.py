@@ -1,0 +1,1 @@
+"""Expression files, gene ids, the compendium and its simulation."""

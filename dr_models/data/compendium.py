@@ -1,0 +1,157 @@
+"""The compendium file: samples x genes in log2 units, and what is known of each sample."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+import pandas as pd
+
+from dr_models.errors import UserError, examples
+from dr_models.files import atomic
+
+FORMAT_VERSION = 1
+_BLOCK_VALUES = 2**24
+
+
+@dataclass(frozen=True)
+class Compendium:
+    """A compendium's labels; its values stay on disk until asked for."""
+
+    path: Path
+    genes: np.ndarray
+    samples: pd.DataFrame  # sample, study, patient ("" where unknown), then annotations; all text
+    probes: dict[str, str]  # gene -> the probe that stands for it, where probes were mapped
+    notes: dict[str, Any]  # how the file was made
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.samples), len(self.genes)
+
+    def blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
+        """Consecutive rows in float32, with NaN wherever a value was filled in and not measured."""
+        with _reading(self.path) as file:
+            expression = file["expression"]
+            # Whole chunks, so that each is decompressed once.
+            chunk_rows = expression.chunks[0] if expression.chunks else 1
+            step = max(_BLOCK_VALUES // self.shape[1] // chunk_rows, 1) * chunk_rows
+            for start in range(0, self.shape[0], step):
+                rows = slice(start, min(start + step, self.shape[0]))
+                values = expression[rows].astype(np.float32, copy=False)
+                if not np.isfinite(values).all():
+                    row, gene = np.argwhere(~np.isfinite(values))[0]
+                    raise UserError(
+                        f"{self.path}: sample {self.samples['sample'].iloc[start + row]} has the value "
+                        f"{values[row, gene]} for gene {self.genes[gene]}. A compendium holds no NaN or "
+                        "infinite values; `dr-models prepare` records missing ones as such."
+                    )
+                if "measured" in file:
+                    values[np.unpackbits(file["measured"][rows], axis=1, count=self.shape[1]) == 0] = np.nan
+                yield rows, values
+
+    def memory_map(self) -> np.ndarray | None:
+        """The values without a copy, if all were measured and they lie in one piece as float32."""
+        with _reading(self.path) as file:
+            offset = file["expression"].id.get_offset()
+            if offset is None or "measured" in file or file["expression"].dtype != np.float32:
+                return None
+        return np.memmap(self.path, np.float32, "r", offset, self.shape)
+
+
+def open_compendium(path: Path) -> Compendium:
+    with _reading(path) as file:
+        if (version := file.attrs.get("format_version", 1)) > FORMAT_VERSION:
+            raise UserError(f"{path} has the newer format {version}. Upgrade dr-models to open it.")
+        if absent := [name for name in ("expression", "genes", "samples") if name not in file]:
+            raise UserError(f"{path} lacks {examples(absent)}. Make a compendium with `dr-models prepare`.")
+        genes, samples = _text(file["genes"]), _text(file["samples"])
+        columns = {
+            "sample": samples,
+            "study": _text(file["studies"]) if "studies" in file else np.full(len(samples), path.stem),
+            "patient": _text(file["patients"]) if "patients" in file else np.full(len(samples), ""),
+        }
+        if "annotations" in file:
+            notes = file["annotations"]
+            columns |= dict(zip(_text(notes["names"]), _text(notes["values"]).T, strict=True))
+        shape = file["expression"].shape
+        if shape != (len(samples), len(genes)) or any(len(column) != shape[0] for column in columns.values()):
+            raise UserError(
+                f"{path}: expression has the shape {shape}, but the file names {len(samples)} samples, "
+                f"{len(columns['study'])} study ids and {len(genes)} genes. It must be samples x genes."
+            )
+        if len(repeated := genes[pd.Index(genes).duplicated()]):
+            raise UserError(f"{path} repeats genes ({examples(repeated)}). `dr-models prepare` merges them.")
+        probes = dict(_text(file["probes"]).tolist()) if "probes" in file else {}
+        made = json.loads(file["notes"][()]) if "notes" in file else {}
+        return Compendium(path, genes, pd.DataFrame(columns), probes, made)
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[h5py.File]:
+    if not path.is_file():
+        raise UserError(f"{path}: no such file. Give the path of a compendium made by `dr-models prepare`.")
+    try:
+        with h5py.File(path, "r") as file:
+            yield file
+    except OSError as error:
+        raise UserError(f"{path} is not a whole HDF5 file ({error}). Copy or prepare it again.") from error
+
+
+def _text(dataset: h5py.Dataset) -> np.ndarray:
+    is_text = h5py.check_string_dtype(dataset.dtype)
+    return dataset.asstr("utf-8")[()] if is_text else dataset[()].astype(str).astype(object)
+
+
+class CompendiumWriter:
+    """Takes the rows in order."""
+
+    def __init__(self, file: h5py.File, shape: tuple[int, int]) -> None:
+        self._file = file
+        # Contiguous, so that training can map it into memory.
+        self._expression = file.create_dataset("expression", shape, np.float32)
+        self.n_written = 0
+
+    def append(self, values: np.ndarray, measured: np.ndarray | None = None) -> None:
+        """Add finite rows; `measured` is False where a value only stands in for a missing one."""
+        rows = slice(self.n_written, self.n_written + len(values))
+        self._expression[rows] = values
+        if measured is not None and not measured.all():
+            bits = np.packbits(measured, axis=1)
+            shape = (len(self._expression), bits.shape[1])
+            self._file.require_dataset("measured", shape, np.uint8, compression="gzip", fillvalue=255)[
+                rows
+            ] = bits
+        self.n_written = rows.stop
+
+
+@contextmanager
+def write_compendium(
+    path: Path,
+    genes: Sequence[str] | np.ndarray,
+    samples: pd.DataFrame,
+    probes: Mapping[str, str] | None = None,
+    notes: Mapping[str, Any] | None = None,
+) -> Iterator[CompendiumWriter]:
+    """Write a compendium atomically. `samples` has `sample`, `study`, and optionally `patient` and more."""
+    text = samples.astype(object).fillna("").astype(str)
+    annotations = text.drop(columns=["sample", "study", "patient"], errors="ignore")
+    labels: dict[str, Any] = {"genes": genes, "samples": text["sample"], "studies": text["study"]}
+    if "patient" in text:
+        labels["patients"] = text["patient"]
+    if not annotations.empty:
+        labels |= {"annotations/names": annotations.columns, "annotations/values": annotations}
+    if probes:
+        labels["probes"] = list(probes.items())
+    with atomic(path) as draft, h5py.File(draft, "w") as file:
+        file.attrs["format_version"] = FORMAT_VERSION
+        file["notes"] = json.dumps(dict(notes or {}))
+        for name, values in labels.items():
+            file.create_dataset(name, data=np.asarray(values, dtype=object), dtype=h5py.string_dtype())
+        writer = CompendiumWriter(file, (len(samples), len(genes)))
+        yield writer
+        if writer.n_written != len(samples):
+            raise RuntimeError(f"{writer.n_written} rows were written for {len(samples)} samples")

@@ -1,0 +1,1 @@
+"""The frozen encoder and its folder format."""

@@ -1,0 +1,26 @@
+"""Mistakes that a user can put right."""
+
+from collections.abc import Iterable
+from importlib import import_module
+from itertools import islice
+from types import ModuleType
+
+
+class UserError(ValueError):
+    """Bad input or settings. The message names the file or setting, the cause and the way out."""
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise UserError(
+            f"This needs the '{extra}' extra ({error}). In the dr_models folder, run: pip install '.[{extra}]'"
+        ) from error
+
+
+def examples(names: Iterable[object], limit: int = 5) -> str:
+    """The first few names, for a message."""
+    shown = [str(name) for name in islice(names, limit + 1)]
+    return ", ".join(shown[:limit]) + (", ..." if len(shown) > limit else "")

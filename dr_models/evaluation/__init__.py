@@ -1,0 +1,1 @@
+"""Reconstruction metrics, the run's report, and export."""

@@ -1,0 +1,88 @@
+"""Writing outputs: whole or not at all."""
+
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from dr_models.errors import UserError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_DRAFT = ".partial-"
+
+
+def refuse_existing(path: Path, overwrite: bool) -> None:
+    """Stop before any work is done if `path` already holds something."""
+    if not overwrite and path.exists() and (path.is_file() or any(path.iterdir())):
+        raise UserError(f"{path} already exists. Choose another output, or pass --overwrite.")
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a free name beside `path`; the file or folder made there becomes `path` on success.
+
+    The name ends as `path` does, for writers that go by the extension. A folder replaces the
+    whole of an earlier one, so use it only for folders that hold nothing of the user's.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f"{_DRAFT}{uuid.uuid4().hex[:8]}-{path.name}")
+    replaced = draft.with_name(f"{draft.name}.old")
+    try:
+        yield draft
+        for file in draft.rglob("*") if draft.is_dir() else [draft]:
+            if file.is_file():
+                with file.open("r+b") as handle:
+                    os.fsync(handle.fileno())
+        if draft.is_dir() and path.is_dir():
+            path.rename(replaced)
+        draft.replace(path)
+        _remove(replaced)
+    finally:
+        _remove(draft)
+
+
+def remove_drafts(folder: Path) -> None:
+    """Delete what killed writers left in a folder that nobody is writing to."""
+    for draft in folder.glob(f"{_DRAFT}*"):
+        _remove(draft)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_text(path, json.dumps(content, indent=1, allow_nan=False) + "\n")
+
+
+def write_table(path: Path, table: "pd.DataFrame") -> None:
+    """Write the columns, not the index, as CSV or else TSV, by the extension."""
+    with atomic(path) as draft:
+        as_plain_text(table).to_csv(draft, sep="," if ".csv" in path.suffixes else "\t", index=False)
+
+
+def as_plain_text(table: "pd.DataFrame") -> "pd.DataFrame":
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    table = table.rename(columns=_defuse)
+    for name in table.select_dtypes(exclude=["number", "bool"]):
+        table[name] = table[name].map(_defuse)
+    return table
+
+
+def _defuse(cell: Any) -> Any:
+    runs = isinstance(cell, str) and len(cell) > 1 and cell.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{cell}" if runs else cell

@@ -1,0 +1,1 @@
+"""One Lightning module for each kind of encoder."""

@@ -1,0 +1,1 @@
+"""The frame and the shared figures of every HTML report."""
