@@ -1,0 +1,58 @@
+"""Finding the sources on which runs agree.
+
+All runs share one whitening, so two sources correlate as the dot product of their rows in the
+runs' rotations: neither the sources nor a matrix of all their correlations is ever formed.
+"""
+
+from collections.abc import Sequence
+
+import torch
+
+LINK = 0.9  # sources that correlate more strongly than this are the same component
+_BLOCK_VALUES = 2**24
+
+
+def credible_directions(rotations: Sequence[torch.Tensor], n_runs: int) -> tuple[torch.Tensor, torch.Tensor]:
+    """The unit mean of each cluster that most runs found, and the share of runs that found it."""
+    sources = torch.cat(list(rotations))
+    partners = _partners(sources, len(rotations))
+    clusters = _clusters(partners, n_runs)
+    directions = sources.new_empty(len(clusters), sources.shape[1])
+    for direction, members in zip(directions, clusters, strict=True):
+        rows = sources[members]
+        direction.copy_((rows @ rows[0]).sign() @ rows)
+    credibility = sources.new_tensor([len(members) / n_runs for members in clusters])
+    return torch.nn.functional.normalize(directions, dim=1), credibility
+
+
+def _partners(sources: torch.Tensor, n_runs: int) -> torch.Tensor:
+    """Sources x runs: the source of that run which is linked to this one, or -1.
+
+    A run's sources are orthogonal, so at most one of them can be linked to any other source.
+    """
+    size = len(sources) // n_runs
+    partners = torch.full((len(sources), n_runs), -1, device=sources.device)
+    step = max(_BLOCK_VALUES // size, 1)
+    for run in range(n_runs - 1):
+        first, later = run * size, (run + 1) * size
+        for start in range(later, len(sources), step):
+            strength, nearest = (sources[start : start + step] @ sources[first:later].T).abs_().max(1)
+            linked = (strength > LINK).nonzero()[:, 0]
+            ours, theirs = first + nearest[linked], start + linked
+            partners[theirs, run] = ours
+            partners[ours, theirs // size] = theirs
+    return partners
+
+
+def _clusters(partners: torch.Tensor, n_runs: int) -> list[list[int]]:
+    """Take the source with most links and its neighbours, remove them, and repeat while they are a majority."""
+    neighbours = partners.cpu().numpy()
+    links = (neighbours >= 0).sum(1)  # negative once a source is taken
+    clusters = []
+    while 2 * (links[centre := int(links.argmax())] + 1) > n_runs:
+        members = [centre, *(int(other) for other in neighbours[centre] if other >= 0 and links[other] >= 0)]
+        links[members] = -1
+        for member in members:
+            links[neighbours[member][neighbours[member] >= 0]] -= 1
+        clusters.append(members)
+    return clusters
