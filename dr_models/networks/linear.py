@@ -1,0 +1,43 @@
+"""The encoders that are one matrix each way."""
+
+import torch
+from torch import Tensor
+
+from dr_models.networks.base import Network
+
+
+class Orthogonal(Network):
+    """Projects on orthonormal axes, as PCA does."""
+
+    axes: Tensor
+
+    def __init__(self, n_genes: int, n_latent: int) -> None:
+        super().__init__()
+        self.n_latent = n_latent
+        self.register_buffer("axes", torch.empty(n_latent, n_genes))
+
+    def encode(self, genes: Tensor) -> Tensor:
+        return genes @ self.axes.T
+
+    def read_out(self, features: Tensor) -> Tensor:
+        return features @ self.axes
+
+
+class Mixture(Network):
+    """Least-squares activities of centred components, and last the sample's mean, which they lack."""
+
+    components: Tensor
+    unmixing: Tensor
+
+    def __init__(self, n_genes: int, n_latent: int) -> None:
+        super().__init__()
+        self.n_latent = n_latent
+        self.register_buffer("components", torch.empty(n_latent - 1, n_genes))
+        self.register_buffer("unmixing", torch.empty(n_latent - 1, n_genes))
+
+    def encode(self, genes: Tensor) -> Tensor:
+        mean = genes.mean(1, keepdim=True)
+        return torch.cat([(genes - mean) @ self.unmixing.T, mean], dim=1)
+
+    def read_out(self, features: Tensor) -> Tensor:
+        return features[:, :-1] @ self.components + features[:, -1:]
