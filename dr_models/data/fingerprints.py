@@ -1,0 +1,155 @@
+"""Finding the same sample under another name, on another scale or with other probes.
+
+A fingerprint is a sample's values for 128 genes picked by a hash of their names. Two samples are
+copies when most of those values lie on one smooth curve, far closer than any two measurements do.
+"""
+
+import zlib
+from collections.abc import Iterable
+
+import numpy as np
+
+from dr_models.data.genes import gene_keys
+
+N_SLOTS = 128
+TOLERANCE = 0.02  # of `roughness`
+_MIN_STEPS = 20  # distinct values needed to recognise a reprocessed copy ...
+_MIN_STEPS_IDENTICAL = 5  # ... and an identical one
+_N_CANDIDATES = 3
+_CHUNK = 2048
+_END = 255
+
+
+def fingerprint(values: np.ndarray, genes: Iterable[object]) -> np.ndarray:
+    """One float16 row for each sample of log2 `values`, in which NaN marks what was not measured.
+
+    Fingerprints compare best when both sides were first aligned to one gene list: a gene that is
+    NaN is passed over, while one that is not listed gives its slot to another.
+    """
+    hashes = np.array([zlib.crc32(key.encode()) for key in gene_keys(genes)], np.uint64)
+    hashes = hashes * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32)  # CRCs of similar names are alike
+    order = np.argsort(hashes)
+    slots, first = np.unique(hashes[order] % N_SLOTS, return_index=True)
+    prints = np.full((len(values), N_SLOTS), np.nan, np.float16)
+    prints[:, slots] = np.asarray(values)[:, order[first]].clip(-6e4, 6e4)
+    return prints
+
+
+def find_copies(queries: np.ndarray, references: np.ndarray) -> np.ndarray:
+    """For each query fingerprint, the row of a reference that is the same sample, or -1."""
+    found = np.full(len(queries), -1)
+    if len(queries) and len(references):
+        rows, matches = _matches(queries, references)
+        rows, first = np.unique(rows, return_index=True)
+        found[rows] = matches[first]
+    return found
+
+
+def first_copies(prints: np.ndarray) -> np.ndarray:
+    """For each fingerprint, the first row that is the same sample: its own, unless it is a copy."""
+    first = np.arange(len(prints))
+    left, right = _matches(prints, None)
+    while (first[left] != first[right]).any():
+        np.minimum.at(first, left, first[right])
+        np.minimum.at(first, right, first[left])
+        first = first[first]
+    return first
+
+
+def roughness(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """How far each pair of rows is from one smooth curve, in standard deviations over genes.
+
+    With the genes sorted by one sample, it is the typical change in the two samples' difference from
+    one gene to the next. Genes near the floor, where all samples agree, are left out.
+    """
+    left, right = left.astype(np.float32), right.astype(np.float32)
+    shared = ~np.isnan(left + right)
+    n_shared = np.maximum(shared.sum(axis=1, keepdims=True), 1)
+    mean = left.sum(axis=1, keepdims=True, where=shared) / n_shared
+    spread = np.sqrt(((left - mean) ** 2).sum(axis=1, keepdims=True, where=shared) / n_shared)
+    floor = left.min(axis=1, keepdims=True, where=shared, initial=np.inf)
+    levels = np.where(shared & (left > floor + 0.5 * spread), left, np.nan)
+
+    order = levels.argsort(axis=1)
+    rise = np.diff(np.take_along_axis(levels, order, axis=1))
+    other_rise = np.diff(np.take_along_axis(right, order, axis=1))
+    jumps = np.where((rise == 0) & (other_rise == 0), np.nan, np.abs(rise - other_rise))
+    jumps.sort(axis=1)
+    n_steps = (~np.isnan(jumps)).sum(axis=1)
+    typical = jumps[np.arange(len(jumps)), n_steps * 2 // 5] / np.maximum(spread[:, 0], 1e-9)
+    identical = ((left == right) | ~shared).all(axis=1) & (n_steps >= _MIN_STEPS_IDENTICAL)
+    return np.where(identical | (n_steps >= _MIN_STEPS), typical, np.inf)
+
+
+def _matches(queries: np.ndarray, references: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of queries and references that match, likeliest first; None searches the queries."""
+    neighbours, weights = _neighbours(queries, references)
+    references = queries if references is None else references
+    pairs = []
+    for start in range(0, len(queries), _CHUNK):
+        rows, candidates = _most_voted(neighbours[start : start + _CHUNK], weights[start : start + _CHUNK])
+        same = roughness(queries[start + rows], references[candidates]) < TOLERANCE
+        pairs.append([start + rows[same], candidates[same]])
+    rows, matches = np.concatenate(pairs, axis=1)
+    return rows, matches
+
+
+def _neighbours(queries: np.ndarray, references: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """For each query and slot, the reference in which the same genes follow that slot's, and how many.
+
+    No change of scale alters the order of a sample's genes, and sorting finds the longest agreement.
+    """
+    pool = queries if references is None else references
+    usable = ~(np.isnan(queries).all(axis=0) | np.isnan(pool).all(axis=0))
+    query_ranking = _Ranking(queries, usable)
+    neighbours = np.zeros((len(queries), N_SLOTS), np.int32)
+    weights = np.zeros((len(queries), N_SLOTS), np.uint8)
+    ranking = query_ranking if references is None else _Ranking(references, usable)
+    for slot in np.flatnonzero(usable):
+        keys = ranking.successors(slot)
+        order = keys.argsort(kind="stable")
+        wanted = keys if references is None else query_ranking.successors(slot)
+        if references is None:
+            place = np.empty_like(order)
+            place[order] = np.arange(len(order))
+            sides = np.stack([place - 1, place + 1])
+        else:
+            place = np.searchsorted(keys[order], wanted)
+            sides = np.stack([place, place - 1])
+        rows = order[sides % len(order)]
+        own = wanted.astype(">u8").view(np.uint8).reshape(-1, 8)
+        theirs = keys[rows].astype(">u8").view(np.uint8).reshape(2, -1, 8)
+        agreed = np.logical_and.accumulate((own == theirs) & (own != _END), axis=2).sum(axis=2)
+        neighbours[:, slot] = np.where(agreed[0] >= agreed[1], *rows)
+        weights[:, slot] = agreed.max(axis=0) ** 2
+    return neighbours, weights
+
+
+class _Ranking:
+    """Each sample's slots from the highest value down, without those at its floor or not measured."""
+
+    def __init__(self, prints: np.ndarray, usable: np.ndarray) -> None:
+        self._slots = np.full((len(prints), N_SLOTS + 8), _END, np.uint8)
+        self._places = np.empty((len(prints), N_SLOTS), np.uint8)
+        for start in range(0, len(prints), _CHUNK):
+            rows = slice(start, start + _CHUNK)
+            values = np.where(usable, prints[rows].astype(np.float32), np.nan)
+            ranked = values > np.fmin.reduce(values, axis=1, keepdims=True)
+            order = np.where(ranked, -values, np.inf).argsort(axis=1, kind="stable")
+            self._slots[rows, :N_SLOTS] = np.where(np.take_along_axis(ranked, order, axis=1), order, _END)
+            self._places[rows] = order.argsort(axis=1)
+
+    def successors(self, slot: int) -> np.ndarray:
+        """The eight slots that follow `slot` in each sample, packed into one sortable number."""
+        following = self._places[:, slot, None] + np.arange(1, 9)
+        return np.take_along_axis(self._slots, following, axis=1).view(">u8")[:, 0].astype(np.uint64)
+
+
+def _most_voted(neighbours: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs of a row and each of its few neighbours with the highest total weight."""
+    codes, inverse = np.unique((np.arange(len(neighbours))[:, None] << 32) + neighbours, return_inverse=True)
+    votes = np.bincount(inverse.ravel(), weights.ravel())
+    codes = codes[np.lexsort((-votes, codes >> 32))]
+    rows = codes >> 32
+    best = np.arange(len(rows)) - np.searchsorted(rows, rows) < _N_CANDIDATES
+    return rows[best], codes[best] & 0xFFFFFFFF

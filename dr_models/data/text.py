@@ -1,0 +1,123 @@
+"""Cutting text and spreadsheets into cells, and finding the header among them."""
+
+import csv
+import gzip
+import re
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from dr_models.errors import UserError, import_extra
+
+Row = list[str]
+
+SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
+_NOT_AVAILABLE = ("NA", "N/A", "n.a.", "NaN", "null", "None", "#N/A", "#NV", "<NA>", "missing", "ND", "n.d.")
+# In a column of numbers, in any letter case.
+MISSING = frozenset(word.lower() for word in (*_NOT_AVAILABLE, "", "-", "--", "---", ".", "?", "#NUM!"))
+_SEPARATORS = "\t;,|"
+_NUMBER = re.compile(r"[-+\u2212]?(\d[\d.,]*|[.,]\d+|inf|infinity)(e[-+]?\d+)?", re.IGNORECASE)
+
+
+def require_file(path: Path) -> None:
+    if not path.is_file():
+        raise UserError(f"{path}: {'this is a folder, not a file' if path.is_dir() else 'no such file'}.")
+
+
+@contextmanager
+def open_text(path: Path, errors: str = "strict") -> Iterator[IO[str]]:
+    """Open UTF-8 text, gzipped or not by its extension."""
+    require_file(path)
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    try:
+        with opener(path, "rt", encoding="utf-8-sig", errors=errors) as file:
+            yield file
+    except UnicodeDecodeError as error:
+        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8 (in Excel: CSV UTF-8).") from error
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise UserError(f"{path} is not a whole gzip file ({error}). Download or copy it again.") from error
+    except csv.Error as error:
+        raise UserError(f"{path} is not a table ({error}). Check it for a quote left open.") from error
+
+
+def split(lines: Iterable[str], separator: str) -> Iterator[Row]:
+    """The cells of each line, without outer spaces; the separator " " means any run of blanks."""
+    if separator == " ":
+        lines = (line.replace("\t", " ").strip() for line in lines)
+    for row in csv.reader(lines, delimiter=separator, skipinitialspace=True):
+        yield [cell.strip() for cell in row]
+
+
+def find_separator(lines: Sequence[str]) -> str:
+    """The separator that cuts the most lines into equally many cells; a comma if there is one column."""
+    lines = [line for line in lines if line.strip() and not line.startswith("#")]
+
+    def agreement(separator: str) -> int:
+        widths = [len(row) for row in csv.reader(lines, delimiter=separator, skipinitialspace=True)]
+        return _agreement(widths)
+
+    present = [mark for mark in _SEPARATORS if any(mark in line for line in lines)]
+    scores = {mark: agreement(mark) for mark in present}
+    best = max(scores, key=scores.__getitem__, default=",")
+    if 2 * scores.get(best, 0) > len(lines):
+        return best
+    by_blanks = _agreement([len(row) for row in split(lines, " ")])
+    return " " if by_blanks > max(scores.get(best, 0), len(lines) / 2) else best
+
+
+def _agreement(widths: list[int]) -> int:
+    counts = Counter(width for width in widths if width > 1)
+    # R leaves the header one cell short.
+    return max((count + bool(counts[width - 1]) for width, count in counts.items()), default=0)
+
+
+def filled_width(row: Row) -> int:
+    """The number of cells up to the last that holds anything."""
+    return next((len(row) - back for back, cell in enumerate(reversed(row)) if cell), 0)
+
+
+def find_header(rows: Sequence[Row]) -> int:
+    """The first row that spans the table, below any titles, comments and empty rows."""
+    filled = [sum(map(bool, row)) for row in rows]
+    body = sorted(n for n, row in zip(filled, rows, strict=True) if n and not row[0].startswith("#"))
+    usual = body[len(body) // 2] if body else 0
+    for index, row in enumerate(rows):
+        if not filled[index] or filled[index] < max(min(usual, 2), 0.6 * usual):
+            continue
+        following = rows[index + 1] if index + 1 < len(rows) else []
+        if row[0].startswith("#") and not (len(row) == len(following) and is_data(following)):
+            continue
+        # Above a single column of numbers, R and pandas write a header of one name.
+        lone_name = usual == 2 and index and filled[index - 1] == 1 and is_data(row)
+        return index - 1 if lone_name else index
+    return 0
+
+
+def is_number(cell: str) -> bool:
+    return _NUMBER.fullmatch(cell) is not None
+
+
+def is_data(row: Row) -> bool:
+    """Whether most cells after the first are numbers."""
+    cells = [cell for cell in row[1:50] if cell.lower() not in MISSING]
+    return 2 * sum(map(is_number, cells)) > len(cells)
+
+
+def read_sheets(path: Path) -> dict[str, list[Row]]:
+    """The cells of each sheet that holds anything, as text."""
+    require_file(path)
+    calamine = import_extra("python_calamine", "excel")
+    try:
+        with calamine.CalamineWorkbook.from_path(path) as book:
+            sheets = {name: book.get_sheet_by_name(name).to_python() for name in book.sheet_names}
+    except calamine.CalamineError as error:
+        raise UserError(f"{path} is not a readable workbook ({error}). Save it again as .xlsx.") from error
+    return {name: [[_as_text(cell) for cell in row] for row in rows] for name, rows in sheets.items() if rows}
+
+
+def _as_text(cell: object) -> str:
+    # A workbook holds the id 7157 as 7157.0.
+    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell).strip()
