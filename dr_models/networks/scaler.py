@@ -1,0 +1,28 @@
+"""Between log2 expression and the standardised, complete rows that networks take."""
+
+from torch import Tensor, nn
+
+from dr_models.numerics.fill import fill_missing
+
+
+class Scaler(nn.Module):
+    """Each gene's mean and spread, and the factor model for missing genes; all from training rows."""
+
+    mean: Tensor
+    scale: Tensor
+    loadings: Tensor
+    noise: Tensor
+
+    def __init__(self, mean: Tensor, scale: Tensor, loadings: Tensor, noise: Tensor) -> None:
+        super().__init__()
+        for name, tensor in {"mean": mean, "scale": scale, "loadings": loadings, "noise": noise}.items():
+            self.register_buffer(name, tensor)
+
+    def forward(self, log2: Tensor) -> Tensor:
+        return (log2 - self.mean) / self.scale
+
+    def fill(self, standardised: Tensor) -> Tensor:
+        return fill_missing(standardised, self.loadings, self.noise)
+
+    def restore(self, standardised: Tensor) -> Tensor:
+        return standardised * self.scale + self.mean
