@@ -1,0 +1,1 @@
+"""Exploring groups of samples with PCA and PERMANOVA (Lewis and Odom)."""

@@ -1,0 +1,1 @@
+"""Predicting survival from supervised principal components (Türe and Kurt Ömürlü 2018)."""

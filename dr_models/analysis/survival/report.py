@@ -1,0 +1,121 @@
+"""The sections of the survival reports."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from scipy import stats
+
+from dr_models.analysis.survival.summary import total_variance
+from dr_models.analysis.survival.validation import Results
+from dr_models.report.figures import COLOURS, panels
+from dr_models.report.page import Report
+
+_MODELS = {"cox": "Cox model", "forest": "Random survival forest"}
+_LISTED_GENES = 200
+
+
+def add_errors(report: Report, results: Results, summary: pd.DataFrame) -> None:
+    report.section("Prediction error")
+    report.text(
+        "Error is 1 - Harrell's C on the test rows: 0 is perfect and 0.5 is chance. Genes, their number, "
+        "the components and the models all come from the training rows."
+    )
+    by_model = results.errors.groupby("model")
+    figure, axes = panels(len(by_model), height=2.9)
+    for panel, (model, errors) in zip(axes, by_model, strict=True):
+        _strips(panel, errors.pivot_table("error", "split", "method", sort=False, dropna=False))
+        panel.axvline(0.5, color="0.6", ls="--", lw=1, zorder=0)
+        panel.sharex(axes[0])
+        panel.set(title=_MODELS[str(model)], xlabel="Test error")
+    report.figure(figure, "One point a split. Bars mark the means, and the dashed line chance.")
+    report.table(_readable(summary), "The mean error, and its spread over the splits.")
+
+
+def add_comparison(report: Report, comparison: pd.DataFrame, test: str) -> None:
+    report.section("Each method against supervised PCA")
+    report.table(
+        _readable(comparison),
+        "The method's figure less that of supervised PCA, so a positive difference in error favours "
+        f"supervised PCA. The 95% interval and p come from {test}.",
+    )
+
+
+def add_components(report: Report, results: Results, summary: pd.DataFrame) -> None:
+    report.section("Components")
+    figure, [panel] = panels(height=1.9)
+    _strips(panel, total_variance(results))
+    panel.set_xlabel("Share of the chosen genes' variance explained in the test rows")
+    report.figure(figure, "All components together; one point a split.")
+    report.table(
+        _readable(summary),
+        "Means over the splits, on the test rows. Importance is the rise in error when the component is "
+        "shuffled. Components are numbered by variance, so a number need not mean the same in every split.",
+    )
+
+
+def add_risk_groups(report: Report, samples: pd.DataFrame, by_split: pd.DataFrame, time_name: str) -> None:
+    report.section("Held-out risk groups")
+    report.figure(
+        _kaplan_meier(samples, time_name),
+        "Kaplan-Meier curves; ticks mark censoring. A sample is at high risk if, on average over the splits "
+        "that tested it, the Cox model on supervised components put it above the training rows' median.",
+    )
+    if len(ratios := by_split["hazard_ratio"].dropna()):
+        report.text(
+            f"Within one split's test rows, the hazard ratio of high to low risk has a median of "
+            f"{ratios.median():.2f} (range {ratios.min():.2f} to {ratios.max():.2f}). It is above 1 with "
+            f"p < 0.05 in {by_split.eval('hazard_ratio > 1 and p < 0.05').sum()} of {len(by_split)} splits. "
+            "The pooled curves have no p-value, since each sample's outcome helped to group the others."
+        )
+
+
+def add_genes(report: Report, genes: pd.DataFrame, noun: str) -> None:
+    report.section(f"How often each {noun} is chosen")
+    shares = genes["chosen_share"]
+    report.text(
+        f"{(shares > 0).sum():,} {noun}s are ever chosen, {(shares >= 0.5).sum():,} in at least half "
+        f"of the splits, and {(shares == 1).sum():,} in all."
+    )
+    if unfitted := genes["z"].isna().sum():
+        report.text(
+            f"{unfitted:,} have no finite Cox estimate, being constant or ordering the events perfectly. "
+            "They get no rank."
+        )
+    report.table(
+        _readable(genes.head(_LISTED_GENES).rename(columns={"gene": noun})),
+        "The most often chosen; genes.tsv has all. The Cox fits here use every sample, and play no part in "
+        "the errors above. A positive beta means that higher values go with earlier events.",
+        searchable=True,
+    )
+
+
+def _strips(panel: Axes, values: pd.DataFrame) -> None:
+    """One row of points for each column."""
+    jitter = np.random.default_rng(0).uniform(-0.18, 0.18, len(values))
+    for row, (_, column) in enumerate(values.items()):
+        panel.scatter(column, row + jitter, s=np.clip(600 / len(values), 4, 18), color=COLOURS[row], lw=0)
+        panel.vlines(column.mean(), row - 0.32, row + 0.32, color="black", lw=1.5)
+    panel.set_yticks(range(values.shape[1]), values.columns)
+    panel.set_ylim(values.shape[1] - 0.5, -0.5)
+
+
+def _kaplan_meier(samples: pd.DataFrame, time_name: str) -> Figure:
+    figure, [panel] = panels(height=3.8)
+    for name, group in samples.groupby("risk_group"):
+        time, censored = group["time"].to_numpy(), group["event"].to_numpy() == 0
+        curve = stats.ecdf(stats.CensoredData.right_censored(time, censored)).sf
+        colour = COLOURS[3 if name == "high" else 0]
+        label = f"{name} risk: {len(group)} samples, {(~censored).sum()} events"
+        panel.step([0, *curve.quantiles], [1, *curve.probabilities], where="post", color=colour, label=label)
+        panel.plot(time[censored], curve.evaluate(time[censored]), "|", color=colour, ms=6)
+    panel.set(xlabel=time_name, ylabel="Share without an event", xlim=0, ylim=(0, 1.02))
+    panel.legend(frameon=False)
+    return figure
+
+
+def _readable(table: pd.DataFrame) -> pd.DataFrame:
+    """Headings in words, and no more decimals than the spread warrants."""
+    rounded = table.round(dict.fromkeys(table.columns.difference(["p", "fdr", "beta", "se"]), 3))
+    capitals = {"sd": "SD", "ci": "CI", "fdr": "FDR", "se": "SE", "cox": "Cox"}
+    return rounded.rename(columns=lambda name: " ".join(capitals.get(word, word) for word in name.split("_")))

@@ -1,0 +1,68 @@
+"""`dr-models survival`"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from dr_models.cli.options import Orientation, Output, Overwrite, Probes, Scale, ScaleChoice
+from dr_models.files import refuse_existing
+
+Genes = Annotated[
+    int | None, Option("--genes", min=1, help="How many genes to keep. [default: tuned on training rows]")
+]
+MaxP = Annotated[float | None, Option(min=0, max=1, help="Keep only genes with a smaller Wald p-value.")]
+Components = Annotated[int, Option(min=1, max=20, help="How many components to reduce the genes to.")]
+Trees = Annotated[int, Option(min=0, help="Trees in each forest; 0 for the Cox model alone.")]
+Seed = Annotated[int, Option(min=0, help="Seeds every random choice.")]
+Jobs = Annotated[int | None, Option(min=1, help="Processes to use. [default: one a core, up to 8]")]
+
+
+def survival(
+    expression: Annotated[Path, Argument(help="Expression in any readable format.")],
+    output: Output,
+    clinical: Annotated[
+        Path | None, Option(help="Sample ids, times and events, unless the expression file has them.")
+    ] = None,
+    time: Annotated[str, Option(help="The column of follow-up times.")] = "time",
+    event: Annotated[str, Option(help="The column that tells events from censoring.")] = "status",
+    event_value: Annotated[
+        list[str] | None, Option(help="What marks an event, where that is in doubt. May be repeated.")
+    ] = None,
+    patient: Annotated[
+        str | None, Option(help="A column of patient ids. [default: 'patient' or 'patient_id', if there]")
+    ] = None,
+    encoder: Annotated[Path | None, Option(help="Work on this encoder's latents, not on genes.")] = None,
+    genes: Genes = None,
+    max_p: MaxP = None,
+    components: Components = 3,
+    trees: Trees = 200,
+    splits: Annotated[int, Option(min=1, help="How many random 70/30 splits.")] = 20,
+    split_table: Annotated[
+        Path | None, Option(help="Your own splits: sample ids, then columns of 1 (training) and 0 (test).")
+    ] = None,
+    seed: Seed = 0,
+    jobs: Jobs = None,
+    probes: Probes = None,
+    orientation: Orientation = None,
+    scale: Scale = ScaleChoice.AUTO,
+    overwrite: Overwrite = False,
+) -> None:
+    """Test how well supervised principal components predict survival.
+
+    \b
+    Example:
+      dr-models survival expression.csv --clinical survival.csv --time time --event status -o survival/
+    """
+    refuse_existing(output, overwrite)
+    from dr_models.analysis.inputs import Source
+    from dr_models.analysis.survival.run import Columns, run_survival
+    from dr_models.analysis.survival.validation import Settings
+
+    run_survival(
+        Source(expression, clinical, encoder, probes, orientation, scale),
+        Columns(time, event, event_value, patient),
+        split_table or splits,
+        Settings(genes, max_p, components, trees, seed=seed, jobs=jobs),
+        output,
+    )
