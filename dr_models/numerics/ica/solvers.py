@@ -1,20 +1,169 @@
-"""One ICA run."""
+"""Two ways from a random rotation to one that passes FastICA's stopping test (symmetric, log cosh).
 
-from collections.abc import Iterator
+A solver is a generator that yields after each pass over the genes: None while it is under way,
+and at last the rotation that passed the test in full precision. Its caller counts and can stop it.
+"""
+
+from collections import deque
+from collections.abc import Generator, Iterator
+from itertools import count
 
 import torch
 
+from dr_models.numerics.ica.passes import WhiteGenes
 
-def polar(matrix: torch.Tensor) -> torch.Tensor:
-    values, vectors = torch.linalg.eigh(matrix.double() @ matrix.double().T)
-    return ((vectors * values.clamp_min(1e-30).rsqrt()) @ vectors.T @ matrix.double()).to(matrix.dtype)
+Steps = Iterator[torch.Tensor | None]
+
+_OPENING_STEPS = 10  # FastICA steps that may go by without fast convergence
+_WILD = 0.05  # the mean change of a row at which FastICA's leaps still beat any local step
+# Stages of the momentum phase: steps, on half of the genes?, step size, momentum.
+_GLIDE = ((32, True, 1.2, 0.85), (8, False, 2.0, 0.7))
+_MEMORY = 5  # of L-BFGS
+_LEAST_CURVATURE = 0.01  # a pair of Gaussian sources has none
+_LONGEST_TURN = 0.6  # radians that a row may turn in one step
+_ROUGH_LIMIT = 1e-5  # 16 bits cannot resolve changes much below this
 
 
-def solve(white: torch.Tensor, rotation: torch.Tensor, tol: float) -> Iterator[tuple[torch.Tensor, bool]]:
+def fastica(genes: WhiteGenes, rotation: torch.Tensor, tol: float) -> Steps:
+    """The plain fixed-point iteration."""
     while True:
-        scores = (rotation @ white).tanh_()
-        slope = 1 - scores.square().mean(1, keepdim=True)
-        new = polar(scores @ white.T / white.shape[1] - slope * rotation)
-        done = float((1 - (new * rotation).sum(1).abs()).max()) < tol
-        rotation = new
-        yield rotation, done
+        turn, change = _fastica_step(genes.exact(rotation))
+        yield rotation if change.max() < tol else None
+        rotation = _tidied(turn @ rotation)
+
+
+def lbfgs(genes: WhiteGenes, rotation: torch.Tensor, tol: float) -> Steps:
+    """FastICA while it gains fast, momentum across the plateaus, and L-BFGS to settle."""
+    rotation, nearly_there = yield from _open(genes, rotation, tol)
+    if not nearly_there:
+        rotation = yield from _glide(genes, rotation)
+    yield from _settle(genes, rotation, tol, nearly_there)
+
+
+SOLVERS = {"lbfgs": lbfgs, "fastica": fastica}
+
+
+def _open(
+    genes: WhiteGenes, rotation: torch.Tensor, tol: float
+) -> Generator[None, None, tuple[torch.Tensor, bool]]:
+    """With truly independent sources FastICA needs only a few steps, and nothing beats it."""
+    before = 1.0
+    for step in count(1):
+        turn, change = _fastica_step(genes.rough(rotation))
+        yield None
+        rotation = turn @ rotation
+        mean, nearly_there = float(change.mean()), bool(change.max() < max(10 * tol, _ROUGH_LIMIT))
+        if nearly_there or not (mean < before / 2 or (mean > _WILD and step < _OPENING_STEPS)):
+            break
+        before = mean
+    return rotation, nearly_there
+
+
+def _glide(genes: WhiteGenes, rotation: torch.Tensor) -> Generator[None, None, torch.Tensor]:
+    """Heavy-ball steps. Momentum also averages out the noise of alternating between halves of the genes."""
+    velocity = torch.zeros_like(rotation)
+    strength = None
+    for n_steps, halved, size, momentum in _GLIDE:
+        for step in range(n_steps):
+            update = genes.half(rotation, step % 2) if halved else genes.rough(rotation)
+            yield None
+            latest = update.diagonal()
+            strength = (strength + latest) / 2 if halved and strength is not None else latest
+            gradient, curvature = _derivatives(update, strength)
+            velocity.mul_(momentum).addcdiv_(gradient, curvature.clamp_min_(_LEAST_CURVATURE), value=-size)
+            rotation = _turned(rotation, _shortened(velocity))
+    return rotation
+
+
+def _settle(genes: WhiteGenes, rotation: torch.Tensor, tol: float, test_first: bool) -> Steps:
+    """L-BFGS on the rotation, preconditioned as FastICA is: the idea of Picard-O (Ablin et al. 2018)."""
+    memory = _InverseHessian()
+    expected = 0.0 if test_first else 1.0  # the largest change of a row that FastICA would make
+    threshold = tol  # for `expected`, below which the real test is worth its cost
+    while True:
+        testing = expected < threshold
+        if testing:
+            rotation = _tidied(rotation)
+        update = genes.exact(rotation) if testing or expected < _ROUGH_LIMIT else genes.rough(rotation)
+        if testing:
+            turn, change = _fastica_step(update)
+            if change.max() < tol:
+                yield rotation
+                return
+        yield None
+        gradient, curvature = _derivatives(update, update.diagonal())
+        expected = float(torch.linalg.vector_norm(gradient / curvature.clamp_min(1e-9), dim=1).max()) ** 2 / 2
+        if testing and change.max() > 100 * max(expected, tol):
+            # Stationary, but no fixed point of FastICA, whose own step leads away from here.
+            rotation, memory, expected, threshold = turn @ rotation, _InverseHessian(), 1.0, tol
+            continue
+        if testing:
+            threshold = min(threshold, expected * tol / float(change.max())) * 0.9
+        elif expected < threshold:
+            continue
+        rotation = _turned(rotation, memory.step(gradient, curvature.clamp_min_(_LEAST_CURVATURE)))
+
+
+class _InverseHessian:
+    """L-BFGS's estimate of it, from the last few steps and what each did to the gradient."""
+
+    def __init__(self) -> None:
+        self._history: deque[tuple[torch.Tensor, torch.Tensor, float]] = deque(maxlen=_MEMORY)
+        self._last: tuple[torch.Tensor, torch.Tensor] | None = None
+
+    def step(self, gradient: torch.Tensor, curvature: torch.Tensor) -> torch.Tensor:
+        if self._last:
+            step, effect = self._last[0], gradient - self._last[1]
+            if (product := _dot(step, effect)) > 0:
+                self._history.append((step, effect, product))
+        direction, weights = -gradient, []
+        for step, effect, product in reversed(self._history):
+            weights.append(_dot(step, direction) / product)
+            direction.sub_(effect, alpha=weights[-1])
+        direction /= curvature
+        if self._history:
+            _, effect, product = self._history[-1]
+            direction *= product / _dot(effect, effect / curvature)
+        for (step, effect, product), weight in zip(self._history, reversed(weights), strict=True):
+            direction.add_(step, alpha=weight - _dot(effect, direction) / product)
+        self._last = _shortened(direction), gradient
+        return direction
+
+
+def _dot(a: torch.Tensor, b: torch.Tensor) -> float:
+    return float(torch.dot(a.reshape(-1), b.reshape(-1)))
+
+
+def _fastica_step(update: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """The orthogonal matrix nearest to the update, and each row's change under it: 1 - |cosine|."""
+    precise = update.double()
+    values, vectors = torch.linalg.eigh(precise @ precise.T)
+    if values[0] > 1e-12 * values[-1]:
+        turn = (vectors * values.rsqrt()) @ (vectors.T @ precise)
+    else:  # The slower way, which keeps the rank of a singular update.
+        left, _, right = torch.linalg.svd(precise)
+        turn = left @ right
+    return turn.to(update.dtype), 1 - turn.diagonal().abs()
+
+
+def _derivatives(update: torch.Tensor, strength: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """For a turn in the plane of each pair of sources: the loss's slope, and its curvature if independent."""
+    signed, size = update * strength.sign()[:, None], strength.abs()
+    return (signed.T - signed).contiguous(), size[:, None] + size
+
+
+def _shortened(step: torch.Tensor) -> torch.Tensor:
+    """Scale the step down, in place, if some row would turn too far."""
+    return step.mul_((_LONGEST_TURN / torch.linalg.vector_norm(step, dim=1).max()).clamp_max_(1))
+
+
+def _turned(rotation: torch.Tensor, step: torch.Tensor) -> torch.Tensor:
+    """Apply the Cayley transform of a skew-symmetric step, which is a rotation however long the step."""
+    system = step * -0.5
+    system.diagonal().add_(1)
+    return (2 * torch.linalg.solve_ex(system, rotation).result - rotation).contiguous()
+
+
+def _tidied(rotation: torch.Tensor) -> torch.Tensor:
+    """Undo the drift from orthogonality that rounding causes: one Newton-Schulz step."""
+    return torch.addmm(rotation, rotation @ rotation.T, rotation, beta=1.5, alpha=-0.5)

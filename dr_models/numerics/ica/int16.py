@@ -1,0 +1,143 @@
+"""ICA's pass over the data in 16-bit integers, which x86 processors multiply twice as fast as floats.
+
+One instruction multiplies pairs of int16 and adds each pair into an int32, so every matrix here is
+stored as such pairs along the axis that is summed over. No BLAS offers this product.
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+from llvmlite import ir
+from numba import njit, types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+_LANES = 16 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 8  # int32 in a register
+_ROWS, _COLUMNS = 6, 2 * _LANES  # a tile of a product: 12 registers
+_CHUNK = 256  # genes at a time, so that their scores stay in the cache
+_LARGEST = 32000  # int16, with room for rounding
+
+
+class Int16Genes:
+    """Whitened genes (dimensions x genes), rounded and laid out once for both products of a pass."""
+
+    def __init__(self, white: torch.Tensor) -> None:
+        self._size = len(white)
+        # The scales are the largest with which no int32 sum can overflow.
+        self._scale = min(_LARGEST / float(torch.linalg.vector_norm(white, dim=0).max()), 1024)
+        values = _integers(white * self._scale, _COLUMNS, _CHUNK)
+        chunks = values.reshape(len(values), -1, _CHUNK).transpose(1, 0, 2)
+        self._tanh_scale = min(2e9 / max(np.abs(chunks).sum(2, dtype=np.int64).max(), 1), _LARGEST)
+        self._by_gene = _panels(chunks.transpose(0, 2, 1)[..., : self._size + self._size % 2])
+        self._by_dimension = _panels(chunks)
+
+    def rounded(self, rotation: torch.Tensor) -> torch.Tensor:
+        return (rotation * _LARGEST).round_().div_(_LARGEST)
+
+    def sums(self, rotation: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        rows = _integers(rotation * _LARGEST, _ROWS, 2).view(np.int32)
+        scales = np.float32(1 / (_LARGEST * self._scale)), np.float32(self._tanh_scale)
+        products, squares = _sums(rows, self._by_gene, self._by_dimension, *scales)
+        products = products[: self._size, : self._size] * np.float32(1 / (self._scale * self._tanh_scale))
+        return torch.from_numpy(products), torch.from_numpy(squares[: self._size])
+
+
+def _integers(matrix: torch.Tensor, row_multiple: int, column_multiple: int) -> np.ndarray:
+    n_rows, n_columns = matrix.shape
+    padded = np.zeros((n_rows + -n_rows % row_multiple, n_columns + -n_columns % column_multiple), np.int16)
+    padded[:n_rows, :n_columns] = np.rint(matrix.numpy())
+    return padded
+
+
+def _panels(chunks: np.ndarray) -> np.ndarray:
+    """Chunks x columns x depth in int16, as chunks x panels x pairs x a panel's columns."""
+    pairs = np.ascontiguousarray(chunks).view(np.int32)
+    return np.ascontiguousarray(pairs.reshape(len(pairs), -1, _COLUMNS, pairs.shape[2]).transpose(0, 1, 3, 2))
+
+
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _sums(
+    rotation: np.ndarray, by_gene: np.ndarray, by_dimension: np.ndarray, to_score: float, tanh_scale: float
+) -> tuple[np.ndarray, np.ndarray]:
+    width = by_dimension.shape[1] * _COLUMNS
+    products, squares = np.zeros((len(rotation), width), np.float32), np.zeros(len(rotation), np.float32)
+    scores, partial = np.empty((_ROWS, _CHUNK), np.int32), np.empty((_ROWS, width), np.int32)
+    tanhs = np.empty((len(rotation), _CHUNK), np.int16)
+    pairs = tanhs.view(np.int32)
+    for chunk in range(len(by_gene)):
+        for top in range(0, len(rotation), _ROWS):
+            _multiply(rotation[top : top + _ROWS], by_gene[chunk], scores)
+            for row in range(_ROWS):
+                square = np.float32(0)
+                for gene in range(_CHUNK):
+                    tanh = _tanh(np.float32(scores[row, gene]) * to_score)
+                    tanhs[top + row, gene] = np.int32(np.rint(tanh * tanh_scale))
+                    square += tanh * tanh
+                squares[top + row] += square
+        for top in range(0, len(rotation), _ROWS):
+            _multiply(pairs[top : top + _ROWS], by_dimension[chunk], partial)
+            for row in range(_ROWS):
+                total = products[top + row]
+                for column in range(width):
+                    total[column] += np.float32(partial[row, column])
+    return products, squares
+
+
+@njit(inline="always")
+def _tanh(x: float) -> float:
+    """Lambert's continued fraction, to within 1e-4."""
+    f = np.float32
+    x = min(max(x, f(-4.97)), f(4.97))
+    s = x * x
+    return (
+        x
+        * (f(135135) + s * (f(17325) + s * (f(378) + s)))
+        / (f(135135) + s * (f(62370) + s * (f(3150) + s * f(28))))
+    )
+
+
+@njit(inline="always")
+def _multiply(rows: np.ndarray, panels: np.ndarray, out: np.ndarray) -> None:
+    for panel in range(len(panels)):
+        _tile(rows, panels[panel], out, panel * _COLUMNS)
+
+
+@intrinsic
+def _tile(_typing: Any, rows: Any, panel: Any, out: Any, left: Any) -> Any:
+    """out[:, left : left + _COLUMNS] = rows @ panel, with the sums held in registers."""
+    vector = ir.VectorType(ir.IntType(32), _LANES)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        kinds = signature.args
+        arrays = [context.make_array(kinds[i])(context, builder, arguments[i]) for i in range(3)]
+
+        def address(which: int, row: Any, column: Any, kind: Any = vector) -> Any:
+            indices = [cgutils.intp_t(i) if isinstance(i, int) else i for i in (row, column)]
+            item = cgutils.get_item_pointer(context, builder, kinds[which], arrays[which], indices)
+            return builder.bitcast(item, kind.as_pointer())
+
+        cells = [(row, column) for row in range(_ROWS) for column in (0, _LANES)]
+        sums = {cell: cgutils.alloca_once_value(builder, vector(None)) for cell in cells}
+        with cgutils.for_range(builder, builder.extract_value(arrays[1].shape, 0)) as loop:
+            for (row, column), total in sums.items():
+                pair = builder.load(address(0, row, loop.index, vector.element))
+                first = builder.insert_element(vector(None), pair, vector.element(0))
+                repeated = builder.shuffle_vector(first, first, vector(None))
+                product = _pair_products(
+                    builder, repeated, builder.load(address(1, loop.index, column), align=4)
+                )
+                builder.store(builder.add(builder.load(total), product), total)
+        for (row, column), total in sums.items():
+            target = address(2, row, builder.add(arguments[3], cgutils.intp_t(column)))
+            builder.store(builder.load(total), target, align=4)
+
+    return types.void(rows, panel, out, types.intp), generate
+
+
+def _pair_products(builder: Any, a: Any, b: Any) -> Any:
+    """Portable code that LLVM turns into the one instruction, pmaddwd."""
+    narrow, wide = (ir.VectorType(ir.IntType(bits), 2 * _LANES) for bits in (16, 32))
+    products = builder.mul(*(builder.sext(builder.bitcast(pairs, narrow), wide) for pairs in (a, b)))
+    even, odd = (a.type(list(range(first, 2 * _LANES, 2))) for first in (0, 1))
+    return builder.add(*(builder.shuffle_vector(products, products, lanes) for lanes in (even, odd)))
