@@ -54,15 +54,15 @@ class Compendium:
                 yield rows, values
 
     def memory_map(self) -> np.ndarray | None:
-        """The values without a copy, if all were measured and they lie in one piece as float32."""
+        """The stored values, stand-ins included, without a copy; if they lie in one piece as float32."""
         with _reading(self.path) as file:
             offset = file["expression"].id.get_offset()
-            if offset is None or "measured" in file or file["expression"].dtype != np.float32:
+            if offset is None or file["expression"].dtype != np.float32:
                 return None
         return np.memmap(self.path, np.float32, "r", offset, self.shape)
 
 
-def open_compendium(path: Path) -> Compendium:
+def open_compendium(path: Path, repeats_ok: bool = False) -> Compendium:
     with _reading(path) as file:
         if (version := file.attrs.get("format_version", 1)) > FORMAT_VERSION:
             raise UserError(f"{path} has the newer format {version}. Upgrade dr-models to open it.")
@@ -83,7 +83,7 @@ def open_compendium(path: Path) -> Compendium:
                 f"{path}: expression has the shape {shape}, but the file names {len(samples)} samples, "
                 f"{len(columns['study'])} study ids and {len(genes)} genes. It must be samples x genes."
             )
-        if len(repeated := genes[pd.Index(genes).duplicated()]):
+        if not repeats_ok and len(repeated := genes[pd.Index(genes).duplicated()]):
             raise UserError(f"{path} repeats genes ({examples(repeated)}). `dr-models prepare` merges them.")
         probes = dict(_text(file["probes"]).tolist()) if "probes" in file else {}
         made = json.loads(file["notes"][()]) if "notes" in file else {}

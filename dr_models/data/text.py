@@ -96,6 +96,26 @@ def find_header(rows: Sequence[Row]) -> int:
     return 0
 
 
+def lacks_corner(header: Row, body: Sequence[Row]) -> bool:
+    """Whether the header has no cell above the ids, which is how R writes row names."""
+    return 2 * sum(len(row) == len(header) + 1 for row in body) > len(body) and any(row[-1] for row in body)
+
+
+def name_key(name: str) -> str:
+    """The form in which column names are compared."""
+    return re.sub(r"[\s_.#-]", "", name).lower()
+
+
+def made_unique(names: Iterable[str]) -> list[str]:
+    """Number the repeats: a, a.1, a.2."""
+    seen: Counter[str] = Counter()
+    unique = []
+    for name in names:
+        unique.append(f"{name}.{seen[name]}" if seen[name] else name)
+        seen[name] += 1
+    return unique
+
+
 def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
 
@@ -104,6 +124,25 @@ def is_data(row: Row) -> bool:
     """Whether most cells after the first are numbers."""
     cells = [cell for cell in row[1:50] if cell.lower() not in MISSING]
     return 2 * sum(map(is_number, cells)) > len(cells)
+
+
+def read_rows(path: Path) -> list[Row]:
+    """The rows of a small text file, or of a workbook's first sheet, that hold anything."""
+    if path.suffix.lower() in SPREADSHEETS:
+        rows = next(iter(read_sheets(path).values()), [])
+    else:
+        with open_text(path) as file:
+            lines = file.readlines()
+            separator = find_separator(lines[:200])
+            rows = list(split(lines, separator))
+        if separator == ";":  # the separator of those who write decimal commas
+            rows = [
+                [cell.replace(",", ".") if is_number(cell) and "." not in cell else cell for cell in row]
+                for row in rows
+            ]
+    if not (rows := [row for row in rows if any(row)]):
+        raise UserError(f"{path} is empty. It needs a header and a row for each entry.")
+    return rows
 
 
 def read_sheets(path: Path) -> dict[str, list[Row]]:

@@ -1,0 +1,200 @@
+"""Tables of text, and worksheets.
+
+A block of lines becomes one flat Arrow array of cells, which is parsed in one call. That is fast for
+tall and wide tables alike, as nothing is done per column.
+"""
+
+import io
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dr_models.data import text
+from dr_models.data.formats.grid import Grid, is_annotation, is_gene_id
+from dr_models.data.formats.matrix import stack
+from dr_models.data.numbers import BadCell, NumberParser
+from dr_models.data.text import Row
+from dr_models.errors import UserError
+
+log = logging.getLogger(__name__)
+
+MAX_LINE = 2**26  # characters
+_BLOCK = 2**19  # characters: small enough to stay in the processor's cache
+_HEAD_ROWS = 100
+
+
+def read_delimited(path: Path, file: IO[str], first_lines: Sequence[str] = (), n_text: int = 0) -> Grid:
+    """Read the table in the rest of `file`, after any `first_lines` that were already taken from it.
+
+    The first `n_text` columns are text whatever they hold.
+    """
+    lines = _head(path, file, list(first_lines))
+    separator = text.find_separator(lines)
+    rows = [next(text.split([line], separator), []) for line in lines]
+    start = text.find_header(rows) + 1
+    table = _Table(path, rows[start - 1] if rows else [], rows[start:], decimal_comma=separator == ";")
+    table.is_text[:n_text] = True
+    blocks = chain(["".join(lines[start:])], _blocks(path, file))
+    return table.read(table.cut(block, separator) for block in blocks)
+
+
+def read_workbook(path: Path) -> Grid:
+    """Read the first sheet that holds a table of numbers."""
+    sheets = text.read_sheets(path)
+    tables = (name for name, rows in sheets.items() if any(len(r) > 1 and text.is_data(r) for r in rows))
+    if (name := next(tables, None)) is None:
+        raise UserError(f"{path}: no sheet holds a table of numbers with ids in its first column.")
+    if len(sheets) > 1:
+        log.info("%s: reading the sheet '%s', the first of %d with numbers.", path, name, len(sheets))
+    rows = [row for row in sheets[name] if any(row)]
+    start = text.find_header(rows[:_HEAD_ROWS]) + 1
+    table = _Table(path, rows[start - 1], rows[start : start + _HEAD_ROWS])
+    return table.read([table.flatten(rows[start:])])
+
+
+def _head(path: Path, file: IO[str], lines: list[str]) -> list[str]:
+    """Enough lines to see the table's layout, however many comments come first."""
+    n_rows = size = 0
+    while n_rows < (_HEAD_ROWS if size < _BLOCK else 8) and (line := _rest_of_line(path, file)):
+        lines.append(line)
+        n_rows += not line.startswith("#") and bool(line.strip(",; \t\n"))
+        size += len(line)
+    return lines
+
+
+def _blocks(path: Path, file: IO[str]) -> Iterator[str]:
+    while block := file.read(_BLOCK):
+        yield block + _rest_of_line(path, file)
+
+
+def _rest_of_line(path: Path, file: IO[str]) -> str:
+    if len(line := file.readline(MAX_LINE)) == MAX_LINE:
+        raise UserError(f"{path} has a line of over {MAX_LINE:,} characters. Use Parquet or h5ad instead.")
+    return line
+
+
+class _Table:
+    """The columns of a table, as its header and first rows show them."""
+
+    def __init__(self, path: Path, header: Row, rows: list[Row], decimal_comma: bool = False) -> None:
+        self._path = path
+        self._header = header
+        self._remarks: set[str] = set()
+        rows = [row for row in rows if not self._is_aside(row)]
+        one_short = text.lacks_corner(header, rows)
+        self._names = ["", *header] if one_short else list(header)
+        self.is_text = np.array([_holds_text(at, name, rows) for at, name in enumerate(self._names)], bool)
+        self._parse = NumberParser(decimal_comma)
+        if not one_short and _is_first_row_of_values(header):
+            raise UserError(f"{path} starts with values ({', '.join(header[:3])}). Add a header row of ids.")
+
+    def read(self, blocks: Iterable[pa.Array]) -> Grid:
+        notes: list[np.ndarray] = [np.empty((0, self.is_text.sum()), object)]
+
+        def numbers() -> Iterator[np.ndarray]:
+            for cells in filter(len, blocks):
+                words, values = self._divide(cells)
+                notes.append(words)
+                yield values
+
+        columns = [name for name, is_text in zip(self._names, self.is_text, strict=True) if not is_text]
+        values = stack(numbers(), len(columns))
+        names = text.made_unique(np.array(self._names, object)[self.is_text])
+        words = dict(zip(names, np.concatenate(notes).T, strict=True))
+        return Grid(self._path, columns, values, words, self._remarks)
+
+    def cut(self, block: str, separator: str) -> pa.Array:
+        """The cells of whole lines, row after row."""
+        cells = None if separator == " " else _cut_regular(block, separator, len(self._names))
+        return self.flatten(text.split(io.StringIO(block), separator)) if cells is None else cells
+
+    def flatten(self, rows: Iterable[Row]) -> pa.Array:
+        width = len(self._names)
+        needed = text.filled_width(self._names)
+        cells: list[str] = []
+        for row in rows:
+            if self._is_aside(row):
+                self._remarks.update(row[:1])
+                continue
+            if len(row) < needed or text.filled_width(row) > width:
+                raise UserError(
+                    f"{self._path}: the row '{row[0][:60]}' has {len(row)} cells where {width} are expected. "
+                    "The file may be cut short, or hold text with a separator in it that needs quotes."
+                )
+            cells += row[:width] + [""] * (width - len(row))
+        return pa.array(cells, pa.string())
+
+    def _is_aside(self, row: Row) -> bool:
+        """An empty row, a remark, or the header once more."""
+        if not row or row[0].startswith(("#", "!")) or row == self._header:
+            return True
+        return not any(row[1:]) and (len(row) == 1 or not row[0] or " " in row[0])
+
+    def _divide(self, cells: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+        """A block's text columns and its numbers."""
+        width = len(self._names)
+        n_rows = len(cells) // width
+        places = np.arange(n_rows)[:, None] * width + np.flatnonzero(self.is_text)
+        words = cells.take(places.ravel()).to_numpy(zero_copy_only=False).reshape(places.shape)
+        # Marking the text as null spares a copy of all the other cells.
+        valid = np.packbits(np.tile(~self.is_text, n_rows), bitorder="little")
+        numeric = pa.Array.from_buffers(pa.string(), len(cells), [pa.py_buffer(valid), *cells.buffers()[1:]])
+        try:
+            values = self._parse(numeric).reshape(n_rows, width)
+        except BadCell as error:
+            row, column = divmod(error.index, width)
+            where = f"row '{cells[row * width]}', column '{self._names[column]}'"
+            raise UserError(f"{self._path}, {where}: {error}") from None
+        return words, values.compress(~self.is_text, axis=1)
+
+
+def _cut_regular(block: str, separator: str, width: int) -> pa.Array | None:
+    """The cells, if each line is a row of `width` of them; None leaves odd blocks to the csv module."""
+    data = (block if block.endswith("\n") else block + "\n").encode()
+    codes = np.frombuffer(data, np.uint8)
+    newlines = codes == ord("\n")
+    ends = np.flatnonzero(newlines | (codes == ord(separator)))
+    if b'"' in data:
+        ends = ends[~np.logical_xor.accumulate(codes == ord('"'))[ends]]
+    if (
+        width < 2
+        or len(ends) != width * np.count_nonzero(newlines)
+        or not newlines[ends[width - 1 :: width]].all()
+    ):
+        return None
+    offsets = np.zeros(len(ends) + 1, np.int32)
+    np.add(ends, 1, out=offsets[1:], casting="unsafe")
+    cells = pa.StringArray.from_buffers(len(ends), pa.py_buffer(offsets), pa.py_buffer(data))
+    cells = pc.ascii_trim(cells, f'{separator}\n "')
+    first_rows = np.arange(0, len(cells), width)
+    for first, second in zip(
+        cells.take(first_rows).to_pylist(), cells.take(first_rows + 1).to_pylist(), strict=True
+    ):
+        if first.startswith(("#", "!")) or '"' in first or (not second and (not first or " " in first)):
+            return None
+    return cells
+
+
+def _holds_text(at: int, name: str, rows: list[Row]) -> bool:
+    cells = (row[at] for row in rows if at < len(row) and row[at].lower() not in text.MISSING)
+    if is_annotation(name):
+        return True
+    if at == 0:
+        # Ids may be whole numbers; a table with fractions here has no ids, or has them further right.
+        return not name or not any(text.is_number(cell) and not cell.isdigit() for cell in cells)
+    first = next(cells, None)
+    if first is None:
+        return not name
+    return not text.is_number(first) and not any(map(text.is_number, cells))
+
+
+def _is_first_row_of_values(header: Row) -> bool:
+    if len(header) < 2 or not all(map(text.is_number, header[1:])):
+        return False
+    return is_gene_id(header[0]) or any(len(cell.partition(".")[2]) > 2 for cell in header[1:])

@@ -1,0 +1,119 @@
+"""Mapping probes, Ensembl or Entrez ids to genes, and choosing one for each gene."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
+from itertools import dropwhile, takewhile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from dr_models.data import text
+from dr_models.data.genes import gene_keys
+from dr_models.data.text import Row
+from dr_models.errors import UserError, examples
+
+RULE = (
+    "the probe with the highest median in the first study that has the gene; probes of several genes unused"
+)
+JOIN = " /// "  # as GEO lists several values in a cell
+
+# Names of the column of symbols, as `name_key` leaves them, best first.
+_SYMBOLS = (
+    "genesymbol", "symbol", "hgncsymbol", "approvedsymbol", "externalgenename", "geneassignment", "ilmngene",
+    "identifier", "genename", "gene",
+)  # fmt: skip
+
+
+def read_probe_map(path: Path) -> dict[str, str]:
+    """The gene of each id (as `gene_keys` gives it) that stands for exactly one."""
+    text.require_file(path)
+    return _read_probe_map(path, path.stat().st_mtime_ns)
+
+
+@lru_cache(maxsize=8)  # a collection has thousands of studies on a few platforms
+def _read_probe_map(path: Path, _modified: int) -> dict[str, str]:
+    rows = _rows(path)
+    header = next(rows, [])
+    names = [text.name_key(cell) for cell in header]
+    symbol = next((names.index(name, 1) for name in _SYMBOLS if name in names[1:]), None)
+    first = 1 if names[:1] == [""] and len(names) > 2 else 0  # R's and pandas' row numbers
+    if symbol is None and len(header) - first != 2:
+        raise UserError(
+            f"{path} has no column of gene symbols among {examples(header, 12)}. Give a GEO platform table, "
+            "an .annot file, or two columns: id and gene."
+        )
+    pairs = []
+    if symbol is None:
+        symbol = first + 1
+        if names[first] in ("genesymbol", "symbol", "hgncsymbol"):
+            first, symbol = symbol, first
+        else:
+            pairs.append((header[first], header[symbol]))  # there may be no header
+    pairs += [(row[first], row[symbol]) for row in rows if len(row) > max(first, symbol)]
+    return probe_map(*zip(*pairs, strict=True)) if pairs else {}
+
+
+def _rows(path: Path) -> Iterator[Row]:
+    """The header and the rows below it."""
+    if path.suffix.lower() not in text.SPREADSHEETS:
+        with text.open_text(path, errors="replace") as file:
+            if file.read(1) in ("^", "!"):
+                # GEO's tables know no quotes, and a family file goes on with the samples' tables.
+                lines = dropwhile(lambda line: "_table_begin" not in line[:40], file)
+                next(lines, None)
+                for line in takewhile(lambda line: not line.startswith("!"), lines):
+                    yield line.rstrip("\n").split("\t")
+                return
+    rows = text.read_rows(path)
+    header, *body = rows[text.find_header(rows[:200]) :]
+    yield ["", *header] if text.lacks_corner(header, body) else header
+    yield from body
+
+
+def probe_map(ids: Iterable[str], cells: Iterable[str]) -> dict[str, str]:
+    """Pair ids with the cells that name their genes, keeping those with one gene."""
+    pairs = {(key, gene) for key, cell in zip(gene_keys(ids), cells, strict=True) for gene in _genes_in(cell)}
+    n_genes = Counter(key for key, _ in pairs)
+    return {key: gene for key, gene in pairs if key and n_genes[key] == 1}
+
+
+def _genes_in(cell: str) -> Iterator[str]:
+    for entry in cell.split("///"):
+        # Affymetrix writes an assignment as: transcript // symbol // title // ...
+        for gene in re.split(r"[;,]", entry.split("//")[1] if "//" in entry else entry):
+            if (gene := gene.strip()) and gene.upper() not in ("NA", "N/A", "NAN", "NULL", "-", "---"):
+                yield gene
+
+
+def choose_probes(
+    ids: pd.Index, values: np.ndarray, genes: Mapping[str, str], earlier: Mapping[str, str]
+) -> pd.DataFrame:
+    """One `probe` and its `column` for each `gene`: an `earlier` choice if there is one, or else by RULE."""
+    keys = gene_keys(ids)
+    seniority = {
+        key: at for chosen in earlier.values() for at, key in enumerate(gene_keys(chosen.split(JOIN)))
+    }
+    table = pd.DataFrame({"gene": [genes.get(key) for key in keys], "probe": ids, "key": keys})
+    table = table.rename_axis("column").reset_index().dropna(subset="gene")
+    candidates = pd.DataFrame(values[:, table["column"]])
+    table["unmeasured"] = candidates.isna().all().to_numpy()
+    table["seniority"] = [seniority.get(key, np.inf) for key in table["key"]]
+    table["median"], table["highest"] = -_medians(candidates.to_numpy()), -candidates.max().to_numpy()
+    ranked = table.sort_values(["gene", "unmeasured", "seniority", "median", "highest", "key"])
+    return ranked.drop_duplicates("gene")[["gene", "probe", "column"]]
+
+
+def _medians(values: np.ndarray) -> np.ndarray:
+    """The lower median of each column's measured values, which no change of scale reorders."""
+    middle = np.maximum((~np.isnan(values)).sum(axis=0) - 1, 0) // 2
+    return np.sort(values, axis=0)[middle, np.arange(values.shape[1])]
+
+
+def add_choices(chosen: dict[str, str], more: Mapping[str, str]) -> None:
+    """Record further platforms' probes after those that a gene already has."""
+    for gene, probes in more.items():
+        if chosen.setdefault(gene, probes) != probes:
+            chosen[gene] = JOIN.join(dict.fromkeys(f"{chosen[gene]}{JOIN}{probes}".split(JOIN)))
