@@ -6,6 +6,7 @@ copies when most of those values lie on one smooth curve, far closer than any tw
 
 import zlib
 from collections.abc import Iterable
+from functools import lru_cache
 
 import numpy as np
 
@@ -26,13 +27,20 @@ def fingerprint(values: np.ndarray, genes: Iterable[object]) -> np.ndarray:
     Fingerprints compare best when both sides were first aligned to one gene list: a gene that is
     NaN is passed over, while one that is not listed gives its slot to another.
     """
+    slots, columns = _panel(tuple(genes))
+    prints = np.full((len(values), N_SLOTS), np.nan, np.float16)
+    prints[:, slots] = np.asarray(values)[:, columns].clip(-6e4, 6e4)
+    return prints
+
+
+@lru_cache(maxsize=1)  # callers come with block after block
+def _panel(genes: tuple[object, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """The slots that some gene hashes to, and for each the gene with the lowest hash."""
     hashes = np.array([zlib.crc32(key.encode()) for key in gene_keys(genes)], np.uint64)
     hashes = hashes * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32)  # CRCs of similar names are alike
     order = np.argsort(hashes)
     slots, first = np.unique(hashes[order] % N_SLOTS, return_index=True)
-    prints = np.full((len(values), N_SLOTS), np.nan, np.float16)
-    prints[:, slots] = np.asarray(values)[:, order[first]].clip(-6e4, 6e4)
-    return prints
+    return slots, order[first]
 
 
 def find_copies(queries: np.ndarray, references: np.ndarray) -> np.ndarray:

@@ -36,7 +36,7 @@ def to_log2(frame: pd.DataFrame, scale: str = "auto", source: str = "") -> pd.Da
 def detect_scale(frame: pd.DataFrame, source: str) -> str:
     """Tell log2, linear values and counts apart, or refuse to guess."""
     values = frame.to_numpy()
-    n_values = np.count_nonzero(np.isfinite(values))
+    n_values = values.size - np.count_nonzero(np.isnan(values))
     n_zeros = np.count_nonzero(values == 0)
     n_whole = np.count_nonzero(values == np.rint(values))
     unsigned = not (values < 0).any()
@@ -79,6 +79,12 @@ def convert(frame: pd.DataFrame, scale: str, source: str) -> pd.DataFrame:
     """Apply one of CONVERSIONS, to each sample on its own."""
     if scale not in CONVERSIONS:
         raise UserError(f"{source}: unknown scale '{scale}'. Choose auto, {', '.join(CONVERSIONS)}.")
+    if np.isinf(frame.to_numpy()).any():
+        row, gene = np.argwhere(np.isinf(frame.to_numpy()))[0]
+        raise UserError(
+            f"{source}: sample {frame.index[row]} has an infinite value for {frame.columns[gene]}, as the log "
+            "of 0 gives. Take logs of x + 1, or leave such cells empty."
+        )
     if scale == "log2":
         return frame
     if scale in ("ln", "log10"):

@@ -1,0 +1,1 @@
+"""Joining studies into a compendium."""
