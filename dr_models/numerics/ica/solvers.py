@@ -6,7 +6,7 @@ and at last the rotation that passed the test in full precision. Its caller coun
 
 from collections import deque
 from collections.abc import Generator, Iterator
-from itertools import count
+from typing import NamedTuple
 
 import torch
 
@@ -14,10 +14,20 @@ from dr_models.numerics.ica.passes import WhiteGenes
 
 Steps = Iterator[torch.Tensor | None]
 
-_OPENING_STEPS = 10  # FastICA steps that may go by without fast convergence
-_WILD = 0.05  # the mean change of a row at which FastICA's leaps still beat any local step
-# Stages of the momentum phase: steps, on half of the genes?, step size, momentum.
-_GLIDE = ((32, True, 1.2, 0.85), (8, False, 2.0, 0.7))
+
+class _Stage(NamedTuple):
+    """Of the momentum phase."""
+
+    halved: bool  # each step sees half of the genes
+    step_size: float
+    momentum: float
+    period: int  # steps between looks at the sources' mean strength
+    least_gain: float  # the stage ends when that has grown by a smaller share
+    most_steps: int
+
+
+_OPENING_STEPS = 2
+_STAGES = (_Stage(True, 1.2, 0.85, 4, 0.012, 64), _Stage(False, 2.0, 0.7, 2, 0.004, 32))
 _MEMORY = 5  # of L-BFGS
 _LEAST_CURVATURE = 0.01  # a pair of Gaussian sources has none
 _LONGEST_TURN = 0.6  # radians that a row may turn in one step
@@ -33,52 +43,43 @@ def fastica(genes: WhiteGenes, rotation: torch.Tensor, tol: float) -> Steps:
 
 
 def lbfgs(genes: WhiteGenes, rotation: torch.Tensor, tol: float) -> Steps:
-    """FastICA while it gains fast, momentum across the plateaus, and L-BFGS to settle."""
-    rotation, nearly_there = yield from _open(genes, rotation, tol)
-    if not nearly_there:
-        rotation = yield from _glide(genes, rotation)
-    yield from _settle(genes, rotation, tol, nearly_there)
+    """FastICA's leaps away from the start, momentum across the plateaus, and L-BFGS to settle."""
+    for _ in range(_OPENING_STEPS):
+        rotation = _fastica_step(genes.rough(rotation))[0] @ rotation
+        yield None
+    rotation = yield from _glide(genes, rotation)
+    yield from _settle(genes, rotation, tol)
 
 
 SOLVERS = {"lbfgs": lbfgs, "fastica": fastica}
 
 
-def _open(
-    genes: WhiteGenes, rotation: torch.Tensor, tol: float
-) -> Generator[None, None, tuple[torch.Tensor, bool]]:
-    """With truly independent sources FastICA needs only a few steps, and nothing beats it."""
-    before = 1.0
-    for step in count(1):
-        turn, change = _fastica_step(genes.rough(rotation))
-        yield None
-        rotation = turn @ rotation
-        mean, nearly_there = float(change.mean()), bool(change.max() < max(10 * tol, _ROUGH_LIMIT))
-        if nearly_there or not (mean < before / 2 or (mean > _WILD and step < _OPENING_STEPS)):
-            break
-        before = mean
-    return rotation, nearly_there
-
-
 def _glide(genes: WhiteGenes, rotation: torch.Tensor) -> Generator[None, None, torch.Tensor]:
     """Heavy-ball steps. Momentum also averages out the noise of alternating between halves of the genes."""
     velocity = torch.zeros_like(rotation)
-    strength = None
-    for n_steps, halved, size, momentum in _GLIDE:
-        for step in range(n_steps):
-            update = genes.half(rotation, step % 2) if halved else genes.rough(rotation)
+    for stage in _STAGES:
+        strength, before = None, 0.0
+        for step in range(1, stage.most_steps + 1):
+            update = genes.half(rotation, step % 2) if stage.halved else genes.rough(rotation)
             yield None
             latest = update.diagonal()
-            strength = (strength + latest) / 2 if halved and strength is not None else latest
+            strength = (strength + latest) / 2 if stage.halved and strength is not None else latest
             gradient, curvature = _derivatives(update, strength)
-            velocity.mul_(momentum).addcdiv_(gradient, curvature.clamp_min_(_LEAST_CURVATURE), value=-size)
+            velocity.mul_(stage.momentum)
+            velocity.addcdiv_(gradient, curvature.clamp_min_(_LEAST_CURVATURE), value=-stage.step_size)
             rotation = _turned(rotation, _shortened(velocity))
+            if (step - 1) % stage.period == 0:
+                mean = float(strength.abs().mean())
+                if mean < before * (1 + stage.least_gain):
+                    break
+                before = mean
     return rotation
 
 
-def _settle(genes: WhiteGenes, rotation: torch.Tensor, tol: float, test_first: bool) -> Steps:
+def _settle(genes: WhiteGenes, rotation: torch.Tensor, tol: float) -> Steps:
     """L-BFGS on the rotation, preconditioned as FastICA is: the idea of Picard-O (Ablin et al. 2018)."""
     memory = _InverseHessian()
-    expected = 0.0 if test_first else 1.0  # the largest change of a row that FastICA would make
+    expected = 1.0  # the largest change of a row that FastICA would make
     threshold = tol  # for `expected`, below which the real test is worth its cost
     while True:
         testing = expected < threshold
