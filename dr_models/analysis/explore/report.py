@@ -8,15 +8,7 @@ from dr_models.analysis.explore.preprocess import Prepared
 from dr_models.analysis.explore.statistics import MAX_PAIRWISE_GROUPS
 from dr_models.report.page import Report
 
-_HEADINGS = {
-    "f": "F",
-    "r2": "R²",
-    "fdr": "FDR",
-    "df_between": "df between",
-    "df_within": "df within",
-    "ss_between": "SS between",
-    "ss_within": "SS within",
-}
+_HEADINGS = {"f": "F", "r2": "R²", "fdr": "FDR", "df_between": "df between", "df_within": "df within"}
 
 
 def add_preparation(report: Report, prepared: Prepared) -> None:
@@ -52,7 +44,7 @@ def add_tests(report: Report, tables: dict[str, pd.DataFrame], n_permutations: i
             "too, most of all if the groups differ in size, so its p is no proof that their centres differ."
         )
     report.table(
-        overall.round({"ss_between": 2, "ss_within": 2}).rename(columns=_HEADINGS),
+        overall.drop(columns=["ss_between", "ss_within"]).rename(columns=_HEADINGS),
         f"With {n_permutations:,} permutations, p is at least {1 / (n_permutations + 1):.2g}. "
         "Distances are Euclidean, and samples are taken to be independent. "
         "The dispersion test compares the samples' distances from their own group's centre.",

@@ -1,25 +1,49 @@
 """Kramer's autoassociative network: input, sigmoid layer, linear bottleneck, sigmoid layer, linear output."""
 
+from collections.abc import Iterator
+from itertools import islice
+
 import numpy as np
 import torch
+from torch.nn.functional import mse_loss
 
 from dr_models.networks.plain import PlainAutoencoder
 
+_WEIGHT_DECAY = 5e-4
+_STEPS_A_ROUND = 10
+_PATIENCE = 6  # rounds
+_MAX_ROUNDS = 150
 
-def fit_network(
-    rows: np.ndarray, n_latent: int, n_hidden: int, weight_decay: float, n_steps: int, seed: int
-) -> PlainAutoencoder:
-    """Minimise the squared error of reconstruction, on all rows at once. Their mean square should be 1."""
+
+def fit_network(rows: np.ndarray, n_latent: int, n_hidden: int, seed: int) -> PlainAutoencoder:
+    """Minimise the squared error of reconstructing rows whose mean square is 1.
+
+    The network soon overfits a small study. So a trial run, watched on a fifth of the rows,
+    settles how long to train on all of them.
+    """
+    inputs = torch.tensor(rows, dtype=torch.float32)
+    watched = torch.from_numpy(np.random.default_rng(seed).permutation(len(rows)) % 5 == 0)
+    errors = []
+    for network in islice(_train(inputs[~watched], n_latent, n_hidden, seed), _MAX_ROUNDS):
+        errors.append(mse_loss(network(inputs[watched]), inputs[watched]).item())
+        best = int(np.argmin(errors))
+        if len(errors) - best > max(_PATIENCE, best // 2):
+            break
+    network = next(islice(_train(inputs, n_latent, n_hidden, seed), best, None))
+    return network.double().requires_grad_(False)
+
+
+def _train(inputs: torch.Tensor, n_latent: int, n_hidden: int, seed: int) -> Iterator[PlainAutoencoder]:
+    """Train on all rows at once, without end, yielding the network after each round."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        network = PlainAutoencoder(rows.shape[1], n_latent, [n_hidden], "tanh")
-    inputs = torch.tensor(rows, dtype=torch.float32)
-    # Wider layers need smaller steps, or the first of them saturate the sigmoids.
-    rate = min(0.02, 0.2 / rows.shape[1] ** 0.5)
-    optimizer = torch.optim.Adam(network.parameters(), rate, weight_decay=weight_decay, fused=True)
-    for step in range(n_steps):
-        optimizer.param_groups[0]["lr"] = rate * min(1, 2 - 2 * step / n_steps)
-        optimizer.zero_grad()
-        torch.nn.functional.mse_loss(network.decode(network.encode(inputs)), inputs).backward()
-        optimizer.step()
-    return network.double().requires_grad_(False)
+        network = PlainAutoencoder(inputs.shape[1], n_latent, [n_hidden], "tanh")
+    # Wider layers need smaller steps, or the first few saturate the sigmoids.
+    rate = min(0.02, 0.2 / inputs.shape[1] ** 0.5)
+    optimizer = torch.optim.Adam(network.parameters(), rate, weight_decay=_WEIGHT_DECAY, fused=True)
+    while True:
+        for _ in range(_STEPS_A_ROUND):
+            optimizer.zero_grad()
+            mse_loss(network(inputs), inputs).backward()
+            optimizer.step()
+        yield network

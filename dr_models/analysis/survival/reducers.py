@@ -104,9 +104,9 @@ class SupervisedPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
 class SupervisedNeuralPCA(SupervisedPCA):
     """The same screening, then the bottleneck of Kramer's five-layer network (Türe and Kurt Ömürlü 2018).
 
-    Bottleneck units have no order, so they are turned to their own principal axes, which `components_` holds.
-    The two sigmoid layers have `n_hidden` units each. If the number of genes is tuned, that is done with
-    linear components.
+    Bottleneck units have no order or scale of their own. So `components_` (components x units) mixes them
+    into uncorrelated components, ordered by how much of the genes' variance each predicts linearly.
+    The two sigmoid layers have `n_hidden` units each. The number of genes is tuned with linear components.
     """
 
     def __init__(
@@ -116,23 +116,18 @@ class SupervisedNeuralPCA(SupervisedPCA):
         max_p: float | None = None,
         random_state: int | None = 0,
         n_hidden: int = 16,
-        weight_decay: float = 2e-3,
-        n_steps: int = 200,
     ) -> None:
         super().__init__(n_components, n_genes, max_p, random_state)
         self.n_hidden = n_hidden
-        self.weight_decay = weight_decay
-        self.n_steps = n_steps
 
     def _fit_components(self, chosen: np.ndarray) -> None:
         self.scale_ = float(chosen.std())
         seed = int(np.random.default_rng(self.random_state).integers(2**31))
         n_latent = min(self.n_components, chosen.shape[1])
-        self.network_ = fit_network(
-            chosen / self.scale_, n_latent, self.n_hidden, self.weight_decay, self.n_steps, seed
-        )
+        self.network_ = fit_network(chosen / self.scale_, n_latent, self.n_hidden, seed)
         latents, self.latent_mean_ = centre(self._bottleneck(chosen))
-        self.components_ = leading_axes(latents, n_latent)
+        weights = np.linalg.lstsq(latents, chosen)[0]
+        self.components_ = leading_axes(latents @ weights, n_latent) @ weights.T
 
     def _bottleneck(self, chosen: np.ndarray) -> np.ndarray:
         return self.network_.encode(torch.from_numpy(chosen / self.scale_)).numpy()
@@ -141,7 +136,7 @@ class SupervisedNeuralPCA(SupervisedPCA):
         return (self._bottleneck(chosen) - self.latent_mean_) @ self.components_.T
 
     def _decode(self, scores: np.ndarray) -> np.ndarray:
-        latents = torch.from_numpy(scores @ self.components_ + self.latent_mean_)
+        latents = torch.from_numpy(scores @ np.linalg.pinv(self.components_.T) + self.latent_mean_)
         return self.network_.decode(latents).numpy() * self.scale_
 
 

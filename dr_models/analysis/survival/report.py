@@ -7,18 +7,21 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from dr_models.analysis.survival.summary import total_variance
-from dr_models.analysis.survival.validation import Results
+from dr_models.analysis.survival.validation import LINEAR, Results
 from dr_models.report.figures import COLOURS, panels
 from dr_models.report.page import Report
 
-_MODELS = {"cox": "Cox model", "forest": "Random survival forest"}
+_MODELS = {"cox": "Cox model", "forest": "random survival forest"}
 _LISTED_GENES = 200
 
 
 def add_errors(report: Report, results: Results, summary: pd.DataFrame) -> None:
     report.section("Prediction error")
+    linear = results.errors[results.errors["method"] == LINEAR].groupby("model")["error"].agg(_mean_and_sd)
     report.text(
-        "Error is 1 - Harrell's C on the test rows: 0 is perfect and 0.5 is chance. Genes, their number, "
+        "Supervised PCA has a test error (mean ± SD) of "
+        f"{' and '.join(f'{error} with the {_MODELS[model]}' for model, error in linear.items())}. "
+        "Error is 1 - Harrell's C: 0 is perfect and 0.5 is chance. Genes, their number, "
         "the components and the models all come from the training rows."
     )
     by_model = results.errors.groupby("model")
@@ -27,7 +30,7 @@ def add_errors(report: Report, results: Results, summary: pd.DataFrame) -> None:
         _strips(panel, errors.pivot_table("error", "split", "method", sort=False, dropna=False))
         panel.axvline(0.5, color="0.6", ls="--", lw=1, zorder=0)
         panel.sharex(axes[0])
-        panel.set(title=_MODELS[str(model)], xlabel="Test error")
+        panel.set(title=f"With the {_MODELS[str(model)]}", xlabel="Test error")
     report.figure(figure, "One point a split. Bars mark the means, and the dashed line chance.")
     report.table(_readable(summary), "The mean error, and its spread over the splits.")
 
@@ -41,15 +44,16 @@ def add_comparison(report: Report, comparison: pd.DataFrame, test: str) -> None:
     )
 
 
-def add_components(report: Report, results: Results, summary: pd.DataFrame) -> None:
+def add_components(report: Report, results: Results) -> None:
     report.section("Components")
     figure, [panel] = panels(height=1.9)
     _strips(panel, total_variance(results))
     panel.set_xlabel("Share of the chosen genes' variance explained in the test rows")
     report.figure(figure, "All components together; one point a split.")
+    grouped = results.components.drop(columns="split").groupby(["method", "component"], sort=False)
     report.table(
-        _readable(summary),
-        "Means over the splits, on the test rows. Importance is the rise in error when the component is "
+        _readable(grouped.agg(_mean_and_sd).reset_index()),
+        "Mean ± SD over the splits, on the test rows. Importance is the rise in error when the component is "
         "shuffled. Components are numbered by variance, so a number need not mean the same in every split.",
     )
 
@@ -112,6 +116,10 @@ def _kaplan_meier(samples: pd.DataFrame, time_name: str) -> Figure:
     panel.set(xlabel=time_name, ylabel="Share without an event", xlim=0, ylim=(0, 1.02))
     panel.legend(frameon=False)
     return figure
+
+
+def _mean_and_sd(values: pd.Series) -> str:
+    return f"{values.mean():.3f}" + (f" ± {values.std():.3f}" if values.count() > 1 else "")
 
 
 def _readable(table: pd.DataFrame) -> pd.DataFrame:

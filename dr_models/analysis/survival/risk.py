@@ -10,7 +10,8 @@ from dr_models.numerics.cox import cox_coefficients
 
 Risk = Callable[[np.ndarray], np.ndarray]
 
-_LEAF_SIZE = 15
+# Distinct samples, so about 30 bootstrap draws: randomForestSRC's node size of 15 stops there.
+_SMALLEST_SPLIT = 20
 _MAX_TIMES = 100
 
 
@@ -23,8 +24,7 @@ def fit_forest(scores: np.ndarray, outcome: Outcome, n_trees: int, seed: int) ->
     """A random survival forest with log-rank splits; its risk is the ensemble mortality."""
     forest = import_extra("sksurv.ensemble", "survival").RandomSurvivalForest(
         n_trees,
-        # Leaves shrink in a small study, whose trees could otherwise not split at all.
-        min_samples_leaf=int(np.clip(len(scores) // 10, 3, _LEAF_SIZE)),
+        min_samples_split=int(np.clip(len(scores) // 4, 6, _SMALLEST_SPLIT)),  # so that small studies split
         max_features=int(np.ceil(np.sqrt(scores.shape[1]))),
         low_memory=True,
         random_state=seed,

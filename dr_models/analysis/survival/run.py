@@ -145,7 +145,7 @@ def _add_methods(report: Report, results: Results, overlap: float, test: str) ->
     }
     sections.add_errors(report, results, tables["summary"])
     sections.add_comparison(report, tables["comparison"], test)
-    sections.add_components(report, results, summary.summarise_components(results))
+    sections.add_components(report, results)
     return tables
 
 

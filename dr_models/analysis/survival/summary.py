@@ -15,13 +15,6 @@ def summarise_errors(results: Results) -> pd.DataFrame:
     return summary.assign(median_genes=grouped["n_genes"].median().round().astype(int)).reset_index()
 
 
-def summarise_components(results: Results) -> pd.DataFrame:
-    grouped = results.components.drop(columns="split").groupby(["method", "component"], sort=False)
-    summary = grouped.agg(["mean", "std"])
-    summary.columns = [name if kind == "mean" else f"{name}_sd" for name, kind in summary.columns]
-    return summary.reset_index()
-
-
 def total_variance(results: Results) -> pd.DataFrame:
     """Splits x methods: the share of the test rows' variance that all components explain."""
     return results.components.pivot_table("explained_variance", "split", "method", "sum", sort=False)
