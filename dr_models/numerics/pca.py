@@ -13,6 +13,7 @@ _PANEL = 256  # rows of a Gram matrix computed at a time
 _SMALL = 1500  # up to this size, a full eigendecomposition in float64 takes under a second
 _LARGE = 6000  # from this size on, it pays to guess how many axes a share of the variance needs
 _PRODUCTS = 6  # of subspace iteration
+_SOLVER_ERROR = 32  # of an eigenvalue, in machine epsilons of the largest
 
 
 class Rows(Protocol):
@@ -48,27 +49,45 @@ def principal_axes(
     """
     n_rows, n_features = rows.shape
     like = rows[:1]
-    wide = rows[:] if n_rows <= n_features else None
-    widths = _subspace_widths(like, min(n_rows, n_features), n_components)
-    if wide is None and isinstance(n_components, int) and widths and 4 * _PRODUCTS * widths[0] < n_features:
-        # A few passes over the rows cost less than their Gram matrix.
-        squares = sum((_sum_of_squares(block) for block in _blocks(rows, ranks)), like.new_zeros(()).double())
-        total = float(ranks.sum(squares))
-        values, vectors = _iterate(lambda basis: _streamed_product(rows, basis, ranks), n_features, widths[0])
+    if n_rows <= n_features:
+        matrix = rows[:]
+        values, vectors, total = _scatter_eigenpairs(matrix.T, n_components, ranks)
+        axes = orthonormalised(vectors.to(like.dtype) @ matrix)  # rounding leaves the weak ones oblique
     else:
-        gram = _gram(_blocks(rows, ranks) if wide is None else _gene_blocks(wide, ranks), like, rows, ranks)
-        total = float(gram.diagonal().double().sum())
-        values, vectors = _eigenpairs(gram, total, widths, n_components)
-        del gram
-    noise = values[0] * (4 * torch.finfo(like.dtype).eps + 64 * torch.finfo(values.dtype).eps / 4)
-    count = _count(values[values > noise], total, n_components)
-    count = int(ranks.broadcast(torch.tensor(count, device=like.device)))
-    values, axes = values[:count].to(like.dtype), vectors[:count].to(like.dtype)
-    if wide is not None:
-        axes = _from_sample_side(axes, values, wide)
+        values, vectors, total = _scatter_eigenpairs(rows, n_components, ranks)
+        axes = vectors.to(like.dtype)
     axes = (axes * axes.gather(1, axes.abs().argmax(1, keepdim=True)).sign()).contiguous()
     divisor = max(n_rows - 1, 1)
-    return PrincipalAxes(ranks.broadcast(axes), ranks.broadcast(values / divisor), total / divisor)
+    variances = (values / divisor).to(like.dtype)
+    return PrincipalAxes(ranks.broadcast(axes), ranks.broadcast(variances), total / divisor)
+
+
+def orthonormalised(rows: torch.Tensor) -> torch.Tensor:
+    """Gram-Schmidt, by way of Cholesky, for rows that are nearly orthogonal already."""
+    rows = rows / torch.linalg.vector_norm(rows, dim=1, keepdim=True)
+    factor = torch.linalg.cholesky(_gram(rows.T, ALONE))
+    return torch.linalg.solve_triangular(factor, rows, upper=False).contiguous()
+
+
+def _scatter_eigenpairs(
+    rows: Rows, n_components: int | float | None, ranks: Ranks
+) -> tuple[torch.Tensor, torch.Tensor, float]:
+    """Of rows.T @ rows: the eigenvalues asked for that are not rounding error, their vectors, and the trace."""
+    like, size = rows[:1], rows.shape[1]
+    widths = _subspace_widths(like, n_components)
+    if isinstance(n_components, int) and widths and 4 * _PRODUCTS * widths[0] < size:
+        # A few passes over the rows cost less than their Gram matrix.
+        squares = sum(float(block.norm(dim=1).double().square().sum()) for block in _blocks(rows, ranks))
+        total = float(ranks.sum(torch.tensor(squares, dtype=torch.float64)))
+        values, vectors = _iterate(lambda basis: _streamed_product(rows, basis, ranks), size, widths[0])
+    else:
+        gram = _gram(rows, ranks)
+        total = float(gram.diagonal().double().sum())
+        values, vectors = _eigenpairs(gram, total, widths, n_components)
+    rounding = 4 * torch.finfo(like.dtype).eps + _SOLVER_ERROR * torch.finfo(values.dtype).eps
+    count = _count(values[values > rounding * values[0]], total, n_components)
+    count = int(ranks.broadcast(torch.tensor(count, device=like.device)))
+    return values[:count], vectors[:count], total
 
 
 def _count(values: torch.Tensor, total: float, n_components: int | float | None) -> int:
@@ -83,21 +102,13 @@ def _blocks(rows: Rows, ranks: Ranks) -> Iterator[torch.Tensor]:
         yield rows[start : start + BLOCK_ROWS]
 
 
-def _gene_blocks(matrix: torch.Tensor, ranks: Ranks) -> Iterator[torch.Tensor]:
-    return _blocks(matrix.T, ranks)
-
-
-def _sum_of_squares(block: torch.Tensor) -> torch.Tensor:
-    return torch.linalg.vector_norm(block, dim=1).double().square().sum()
-
-
-def _gram(blocks: Iterator[torch.Tensor], like: torch.Tensor, rows: Rows, ranks: Ranks) -> torch.Tensor:
-    """The sum of block.T @ block. Only one triangle is multiplied out."""
-    size = min(rows.shape)
-    gram = like.new_zeros(size, size)
+def _gram(rows: Rows, ranks: Ranks) -> torch.Tensor:
+    """rows.T @ rows, of which only one triangle is multiplied out."""
+    size = rows.shape[1]
+    gram = rows[:1].new_zeros(size, size)
     step = max(_PANEL, size // 16)
     panels = [(start, start + step) for start in range(0, size, step)]
-    for block in blocks:
+    for block in _blocks(rows, ranks):
         for start, stop in panels:
             gram[start:stop, :stop].addmm_(block[:, start:stop].T, block[:, :stop])
     for start, stop in panels:
@@ -112,8 +123,9 @@ def _streamed_product(rows: Rows, basis: torch.Tensor, ranks: Ranks) -> torch.Te
     return ranks.sum(product)
 
 
-def _subspace_widths(like: torch.Tensor, size: int, n_components: int | float | None) -> list[int]:
+def _subspace_widths(like: torch.Tensor, n_components: int | float | None) -> list[int]:
     """The subspaces worth trying before a full eigendecomposition."""
+    size = like.shape[1]
     if like.device.type != "cpu" or like.dtype != torch.float32 or size <= _SMALL:
         return []
     if isinstance(n_components, int):
@@ -131,7 +143,13 @@ def _eigenpairs(
         if isinstance(n_components, int) or _count(values, total, n_components) <= width * 6 // 7:
             return values, vectors
     # CUDA's float32 solver fails on large matrices of low rank.
-    return _eigh(gram.double() if gram.is_cuda or len(gram) <= _SMALL else gram)
+    if gram.is_cuda or gram.dtype == torch.float64 or len(gram) <= _SMALL:
+        return _eigh(gram.double())
+    values, vectors = _eigh(gram)
+    weakest = values[_count(values, total, n_components) - 1] / values[0]
+    if weakest < _SOLVER_ERROR * torch.finfo(gram.dtype).eps and len(gram) < _LARGE:
+        return _eigh(gram.double())
+    return values, vectors
 
 
 def _eigh(matrix: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
@@ -151,10 +169,3 @@ def _iterate(
             shift = (shift + float(triangle.diagonal().abs().min())) / 2
     values, rotation = _eigh((basis.T @ multiply(basis)).double())
     return values, rotation.float() @ basis.T
-
-
-def _from_sample_side(vectors: torch.Tensor, values: torch.Tensor, matrix: torch.Tensor) -> torch.Tensor:
-    axes = vectors @ matrix
-    axes /= torch.linalg.vector_norm(axes, dim=1, keepdim=True)
-    # Rounding in the Gram matrix leaves weak axes slightly oblique.
-    return axes

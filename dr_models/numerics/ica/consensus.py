@@ -45,7 +45,7 @@ def _partners(sources: torch.Tensor, n_runs: int) -> torch.Tensor:
 
 
 def _clusters(partners: torch.Tensor, n_runs: int) -> list[list[int]]:
-    """Take the source with most links and its neighbours, remove them, and repeat while they are a majority."""
+    """Remove the source with most links and its neighbours, again and again while they are a majority."""
     neighbours = partners.cpu().numpy()
     links = (neighbours >= 0).sum(1)  # negative once a source is taken
     clusters = []

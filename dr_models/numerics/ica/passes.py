@@ -88,7 +88,7 @@ class WhiteGenes:
         return _update(rotation, linear, products + others[0], squares + others[1], self.white.shape[1])
 
     def half(self, rotation: torch.Tensor, which: int) -> torch.Tensor:
-        """Roughly, from the even or the odd genes. Their own covariance cancels most of the sampling noise."""
+        """From the even or the odd genes. Using their own covariance cancels most of the sampling noise."""
         linear = rotation @ self._covariances[which]
         return _update(rotation, linear, *self._halves[which].sums(rotation), self._counts[which])
 

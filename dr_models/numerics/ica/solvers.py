@@ -6,7 +6,6 @@ and at last the rotation that passed the test in full precision. Its caller coun
 
 from collections import deque
 from collections.abc import Generator, Iterator
-from typing import NamedTuple
 
 import torch
 
@@ -14,22 +13,13 @@ from dr_models.numerics.ica.passes import WhiteGenes
 
 Steps = Iterator[torch.Tensor | None]
 
-
-class _Stage(NamedTuple):
-    """Of the momentum phase."""
-
-    halved: bool  # each step sees half of the genes
-    step_size: float
-    momentum: float
-    period: int  # steps between looks at the sources' mean strength
-    least_gain: float  # the stage ends when that has grown by a smaller share
-    most_steps: int
-
-
 _OPENING_STEPS = 2
-_STAGES = (_Stage(True, 1.2, 0.85, 4, 0.012, 64), _Stage(False, 2.0, 0.7, 2, 0.004, 32))
+_STEP_SIZE, _MOMENTUM = 1.4, 0.82
+_PERIOD = 4  # momentum steps between looks at the sources' mean strength
+_LEAST_GAIN = 0.007  # momentum ends when that has grown by a smaller share
+_MOST_STEPS = 96
 _MEMORY = 5  # of L-BFGS
-_LEAST_CURVATURE = 0.01  # a pair of Gaussian sources has none
+_LEAST_CURVATURE = 0.04  # a pair of Gaussian sources has none
 _LONGEST_TURN = 0.6  # radians that a row may turn in one step
 _ROUGH_LIMIT = 1e-5  # 16 bits cannot resolve changes much below this
 
@@ -57,22 +47,18 @@ SOLVERS = {"lbfgs": lbfgs, "fastica": fastica}
 def _glide(genes: WhiteGenes, rotation: torch.Tensor) -> Generator[None, None, torch.Tensor]:
     """Heavy-ball steps. Momentum also averages out the noise of alternating between halves of the genes."""
     velocity = torch.zeros_like(rotation)
-    for stage in _STAGES:
-        strength, before = None, 0.0
-        for step in range(1, stage.most_steps + 1):
-            update = genes.half(rotation, step % 2) if stage.halved else genes.rough(rotation)
-            yield None
-            latest = update.diagonal()
-            strength = (strength + latest) / 2 if stage.halved and strength is not None else latest
-            gradient, curvature = _derivatives(update, strength)
-            velocity.mul_(stage.momentum)
-            velocity.addcdiv_(gradient, curvature.clamp_min_(_LEAST_CURVATURE), value=-stage.step_size)
-            rotation = _turned(rotation, _shortened(velocity))
-            if (step - 1) % stage.period == 0:
-                mean = float(strength.abs().mean())
-                if mean < before * (1 + stage.least_gain):
-                    break
-                before = mean
+    strength, before = None, 0.0
+    for step in range(1, _MOST_STEPS + 1):
+        update = genes.half(rotation, step % 2)
+        yield None
+        strength = update.diagonal() if strength is None else (strength + update.diagonal()) / 2
+        gradient, curvature = _derivatives(update, strength)
+        velocity.mul_(_MOMENTUM).addcdiv_(gradient, curvature.clamp_min_(_LEAST_CURVATURE), value=-_STEP_SIZE)
+        rotation = _turned(rotation, _shortened(velocity))
+        if step % _PERIOD == 0:
+            if (mean := float(strength.abs().mean())) < before * (1 + _LEAST_GAIN):
+                break
+            before = mean
     return rotation
 
 

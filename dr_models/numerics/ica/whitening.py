@@ -11,10 +11,12 @@ import torch
 
 from dr_models.errors import UserError
 from dr_models.numerics.ica.store import load_tensors, save_tensors
-from dr_models.numerics.pca import BLOCK_ROWS, PrincipalAxes, Rows
+from dr_models.numerics.pca import PrincipalAxes, Rows, orthonormalised
 from dr_models.numerics.ranks import Ranks
 
 log = logging.getLogger(__name__)
+
+_PROBED_ROWS = 64
 
 FindAxes = Callable[[Rows, int | float, Ranks], PrincipalAxes]
 
@@ -62,7 +64,7 @@ def whiten(
 def _compute(rows: Rows, n_components: int | float, ranks: Ranks, find_axes: FindAxes) -> PrincipalAxes:
     found = find_axes(SampleCentred(rows), n_components, ranks).leading(n_components)
     # What is left of rows that differ only by their mean is rounding error.
-    noise = 1e-12 * float(rows[:BLOCK_ROWS].double().square().sum(1).mean())
+    noise = 1e-12 * float(torch.linalg.vector_norm(rows[:_PROBED_ROWS], dim=1).max()) ** 2
     rank = min(int((found.variances > noise).sum()), rows.shape[1] - 1)
     if rank == 0:
         raise UserError(
@@ -72,16 +74,13 @@ def _compute(rows: Rows, n_components: int | float, ranks: Ranks, find_axes: Fin
     if isinstance(n_components, int) and rank < n_components:
         log.warning("n_components is %d, but the data have only rank %d, which is used.", n_components, rank)
     axes = found.axes[:rank].to(rows[:1].device, torch.float32)
-    axes = axes - axes.mean(1, keepdim=True)
-    # FastICA's stopping test magnifies the slightest obliqueness.
-    factor = torch.linalg.cholesky(axes @ axes.T)
-    axes = torch.linalg.solve_triangular(factor, axes, upper=False).contiguous()
+    axes = orthonormalised(axes - axes.mean(1, keepdim=True))  # the stopping test magnifies any obliqueness
     return PrincipalAxes(ranks.broadcast(axes), found.variances[:rank].to(axes), found.total_variance)
 
 
 def _digest(rows: Rows) -> str:
     """Of the shape and some evenly spaced rows. After centring, a change anywhere shows in every row."""
     digest = hashlib.sha256(str(tuple(rows.shape)).encode())
-    for row in range(0, rows.shape[0], math.ceil(rows.shape[0] / 64)):
+    for row in range(0, rows.shape[0], math.ceil(rows.shape[0] / _PROBED_ROWS)):
         digest.update(rows[row : row + 1].cpu().numpy().tobytes())
     return digest.hexdigest()
