@@ -20,6 +20,7 @@ from dr_models.numerics.logistic.algebra import (
 )
 
 FREE, INTERCEPT = -1, -2  # in `Models.feature`; the intercept has slot 0
+SOLVED, FULL, UNCONVERGED = 0, -1, -2  # FULL: the arrays must grow before the work can go on
 _MAX_STEPS = 2000
 _OUTDATED = 1 << 30
 _LEAST_CURVATURE = 1e-12
@@ -44,8 +45,8 @@ class Models(NamedTuple):
     residual: np.ndarray  # weight x (y - probability)
 
 
-def empty_models(y: np.ndarray, weights: np.ndarray, n_slots: int) -> Models:
-    """Intercept-only models, with room for `n_slots` - 1 features."""
+def empty_models(y: np.ndarray, weights: np.ndarray, n_slots: int, most_active: int) -> Models:
+    """Intercept-only models, with this much room; the intercept takes one place of each kind."""
     n_folds, n_rows = weights.shape
     by_slot = (n_folds, n_slots)
     share = (weights @ y)[:, None]
@@ -57,7 +58,7 @@ def empty_models(y: np.ndarray, weights: np.ndarray, n_slots: int) -> Models:
         sign=np.zeros(by_slot),
         gradient=np.zeros(by_slot),
         order=np.zeros(by_slot, np.int64),
-        factor=np.empty((*by_slot, n_slots)),
+        factor=np.empty((n_folds, most_active, most_active)),
         factor_weights=weights * share * (1 - share),
         factor_ridge=np.zeros(n_folds),
         wasted_steps=np.full(n_folds, _OUTDATED),
@@ -90,8 +91,8 @@ def extrapolate(models: Models, sparse: bool) -> None:
 @kernel
 def solve(
     models: Models, fold: int, y: np.ndarray, weights: np.ndarray, l1: float, l2: float, tol: float
-) -> bool:
-    """Step until no optimality condition in the working set is off by more than `tol`; False if in vain."""
+) -> int:
+    """Step until no optimality condition in the working set is off by more than `tol`."""
     eta, residual = models.eta[fold], models.residual[fold]
     n_slots = models.beta.shape[1]
     curvature, change = np.empty(len(y)), np.empty(len(y))
@@ -116,9 +117,11 @@ def solve(
             last_gain = 0.0
         # A copy of an active feature is off by just as much as that one, and stays out.
         if _activate_violators(models, fold, l1 + 1.001 * max(tol, worst), change, newton):
+            if models.n_active[fold] == models.factor.shape[1]:
+                return FULL
             last_gain = 0.0
         elif worst <= tol:
-            return True
+            return SOLVED
         _newton_direction(models, fold, l1, l2, slope, newton)
         size = models.n_active[fold]
         gain, momentum = dot(newton[:size], slope), 0.0
@@ -133,7 +136,7 @@ def solve(
         _combine(models, fold, direction, change)
         length = _step_length(direction[:size], slope, change, curvature, l2)
         last_gain = 0.0 if _move(models, fold, direction, change, length, l1 > 0) else gain
-    return False
+    return UNCONVERGED
 
 
 @kernel
@@ -183,6 +186,8 @@ def _activate_violators(
         if models.sign[fold, slot] != 0 or models.feature[fold, slot] == FREE or abs(gradient) <= bar:
             continue
         size = models.n_active[fold]
+        if size == len(factor):
+            break
         for i in range(len(weighted)):
             weighted[i] = columns[slot, i] * models.factor_weights[fold, i]
         for position in range(size):

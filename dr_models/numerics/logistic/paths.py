@@ -11,11 +11,18 @@ from scipy.special import expit
 from dr_models.numerics.logistic import screening
 from dr_models.numerics.logistic.algebra import kernel
 from dr_models.numerics.logistic.design import Design
-from dr_models.numerics.logistic.newton import Models, empty_models, extrapolate, solve
-from dr_models.numerics.logistic.screening import FULL, Screen, admit, release
+from dr_models.numerics.logistic.newton import (
+    FULL,
+    SOLVED,
+    UNCONVERGED,
+    Models,
+    empty_models,
+    extrapolate,
+    solve,
+)
+from dr_models.numerics.logistic.screening import Screen, admit, release
 
-_SOLVED, _UNCONVERGED = 0, 1
-_FIRST_SLOTS = 100
+_FIRST_SLOTS, _FIRST_ACTIVE = 200, 100
 _LARGEST_LOG_ODDS = float(np.log(1e5 - 1))  # cv.glmnet keeps probabilities 1e-5 away from 0 and 1
 
 
@@ -50,7 +57,7 @@ class Path:
         # The folds only rank the lambdas. Fold 0 is the model that users get, so it is held to more.
         tolerances = np.full(len(self.design.weights), max(self._tol * min(1, 100 * lam), 1e-13))
         tolerances[0] = max(tolerances[0] / 100, 1e-13)
-        if self._solve(lam, tolerances) == _UNCONVERGED:
+        if self._solve(lam, tolerances) == UNCONVERGED:
             warnings.warn(f"Logistic regression did not converge at lambda {lam:.3g}.", stacklevel=2)
         if not self._started:  # the jump from the empty model says nothing about the path's direction
             self.models.previous[:], self._started = self.models.beta, True
@@ -77,7 +84,7 @@ def start_path(design: Design, l1_ratio: float, tol: float) -> Path:
 class _SparsePath(Path):
     def __init__(self, design: Design, l1_ratio: float, tol: float) -> None:
         n_slots = min(len(design.features) + 1, _FIRST_SLOTS)
-        super().__init__(design, empty_models(design.y, design.weights, n_slots), tol)
+        super().__init__(design, empty_models(design.y, design.weights, n_slots, _FIRST_ACTIVE), tol)
         self._l1_ratio, self._screen = l1_ratio, screening.empty_screen(design)
         self._n_anchors = 0
         self._set_anchor()
@@ -89,7 +96,7 @@ class _SparsePath(Path):
         extrapolate(self.models, True)
         l1, l2 = lam * self._l1_ratio, lam * (1 - self._l1_ratio)
         while (status := _solve_sparse(self._screen, self.design, self.models, l1, l2, tolerances)) == FULL:
-            self._add_slots()
+            self._grow()
         self._last_cost, self._screen.computed[0] = int(self._screen.computed[0]), 0
         self._cost += self._last_cost
         self._steps += 1
@@ -101,9 +108,13 @@ class _SparsePath(Path):
         # Costs are in single gradients; the matrix product gets about six for the price of one.
         self._cost, self._last_cost, self._steps = 1000 + self.design.inverse_sd.size // 6, 0, 0
 
-    def _add_slots(self) -> None:
-        n_slots = min(len(self.design.features) + 1, 2 * self.models.beta.shape[1])
-        larger = empty_models(self.design.y, self.design.weights, n_slots)
+    def _grow(self) -> None:
+        n_slots, most_active = self.models.beta.shape[1], self.models.factor.shape[1]
+        if self.models.n_active.max() == most_active:
+            most_active = most_active * 3 // 2
+        else:
+            n_slots *= 2
+        larger = empty_models(self.design.y, self.design.weights, n_slots, most_active)
         for new, old in zip(larger, self.models, strict=True):
             new[tuple(map(slice, old.shape))] = old
         self.models = larger
@@ -120,7 +131,7 @@ class _RidgePath(Path):
     def __init__(self, design: Design, tol: float) -> None:
         n_features, n_rows = design.centred.shape
         size = min(n_features, n_rows) + 1
-        super().__init__(design, empty_models(design.y, design.weights, size), tol)
+        super().__init__(design, empty_models(design.y, design.weights, size, size), tol)
         self._in_row_space = n_features > n_rows
         self._centred = design.centred
         if tol < 1e-6 or not self._in_row_space:
@@ -163,13 +174,13 @@ def _gram_root(centred: np.ndarray, scale: np.ndarray) -> np.ndarray:
 def _solve_sparse(
     screen: Screen, design: Design, models: Models, l1: float, l2: float, tolerances: np.ndarray
 ) -> int:
-    status = _SOLVED
+    status = SOLVED
     for fold in range(len(tolerances)):
         violators = 1
         while violators:
-            if not solve(models, fold, design.y, design.weights[fold], l1, l2, tolerances[fold]):
-                status = _UNCONVERGED
-            violators = admit(screen, design, models, fold, l1)
+            outcome = solve(models, fold, design.y, design.weights[fold], l1, l2, tolerances[fold])
+            status = min(status, outcome)
+            violators = FULL if outcome == FULL else admit(screen, design, models, fold, l1)
             if violators == FULL:
                 return FULL
         release(screen, models, fold, l1)
@@ -178,10 +189,9 @@ def _solve_sparse(
 
 @kernel
 def _solve_ridge(design: Design, models: Models, lam: float, tolerances: np.ndarray) -> int:
-    status = _SOLVED
+    status = SOLVED
     for fold in range(len(tolerances)):
-        if not solve(models, fold, design.y, design.weights[fold], np.float64(0), lam, tolerances[fold]):
-            status = _UNCONVERGED
+        status = min(status, solve(models, fold, design.y, design.weights[fold], 0.0, lam, tolerances[fold]))
     return status
 
 

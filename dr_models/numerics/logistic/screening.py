@@ -11,11 +11,10 @@ import numpy as np
 
 from dr_models.numerics.logistic.algebra import add_scaled, dot, kernel
 from dr_models.numerics.logistic.design import Design
-from dr_models.numerics.logistic.newton import FREE, Models
+from dr_models.numerics.logistic.newton import FREE, FULL, Models
 
 # As shares of the L1 penalty: a gradient that earns a place in the working set, and one that loses it.
 _ENTER, _LEAVE = 0.93, 0.85
-FULL = -1
 
 
 class Screen(NamedTuple):
