@@ -36,7 +36,7 @@ class Simulation:
         self.genes = np.array([f"G{number + 1:05}" for number in range(n_genes)], dtype=object)
         self.baseline = rng.normal(7.5, 1.5, n_genes).clip(4, 12).astype(np.float32)
         self.programs = _sparse_weights(rng, n_programs, n_genes, size=0.5)
-        self.responses = _sparse_weights(rng, n_programs, n_genes, size=0.3)
+        self.responses = _sparse_weights(rng, n_programs, n_genes, size=0.15)
 
     def study(self, number: int, n_samples: int, shift: np.ndarray | float = 0.0) -> np.ndarray:
         """Log2 expression of one study; `shift` is added to the samples x programs activities."""
@@ -54,7 +54,9 @@ class Simulation:
             raise UserError("--samples must be at least 1.")
         sizes = list(self._study_sizes(n_samples))
         studies = np.repeat([f"SIM{number + 1:05}" for number in range(len(sizes))], sizes)
-        samples = pd.DataFrame({"sample": [f"S{row + 1:07}" for row in range(n_samples)], "study": studies})
+        samples = pd.DataFrame(
+            {"sample": [f"S{self.seed}-{row + 1:06}" for row in range(n_samples)], "study": studies}
+        )
         notes = {"simulated": {"seed": self.seed, "programs": self.programs.shape[0]}}
         with write_compendium(path, self.genes, samples, notes=notes) as writer:
             for number, size in enumerate(tqdm(sizes, "Simulating", unit=" studies", disable=None, delay=1)):

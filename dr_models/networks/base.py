@@ -12,6 +12,9 @@ class Network(nn.Module):
 
     n_latent: int
 
+    def latent_names(self) -> list[str]:
+        return [f"latent{number + 1}" for number in range(self.n_latent)]
+
     def encode(self, genes: Tensor) -> Tensor:
         raise NotImplementedError
 

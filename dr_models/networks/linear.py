@@ -16,6 +16,9 @@ class Orthogonal(Network):
         self.n_latent = n_latent
         self.register_buffer("axes", torch.empty(n_latent, n_genes))
 
+    def latent_names(self) -> list[str]:
+        return [f"PC{number + 1}" for number in range(self.n_latent)]
+
     def encode(self, genes: Tensor) -> Tensor:
         return genes @ self.axes.T
 
@@ -28,16 +31,22 @@ class Mixture(Network):
 
     components: Tensor
     unmixing: Tensor
+    gene_weights: Tensor  # undo the scaling, where the components were found on genes that were only centred
 
     def __init__(self, n_genes: int, n_latent: int) -> None:
         super().__init__()
         self.n_latent = n_latent
         self.register_buffer("components", torch.empty(n_latent - 1, n_genes))
         self.register_buffer("unmixing", torch.empty(n_latent - 1, n_genes))
+        self.register_buffer("gene_weights", torch.ones(n_genes))
+
+    def latent_names(self) -> list[str]:
+        return [*(f"IC{number}" for number in range(1, self.n_latent)), "sample_mean"]
 
     def encode(self, genes: Tensor) -> Tensor:
+        genes = genes * self.gene_weights
         mean = genes.mean(1, keepdim=True)
         return torch.cat([(genes - mean) @ self.unmixing.T, mean], dim=1)
 
     def read_out(self, features: Tensor) -> Tensor:
-        return features[:, :-1] @ self.components + features[:, -1:]
+        return (features[:, :-1] @ self.components + features[:, -1:]) / self.gene_weights

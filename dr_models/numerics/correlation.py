@@ -43,7 +43,9 @@ def r_difference_95(x: ArrayLike, reconstructed: ArrayLike) -> float:
     """
     first, second = np.asarray(x), np.asarray(reconstructed)
     if first.ndim != 2 or second.ndim != 2 or first.shape[1] != second.shape[1]:
-        raise UserError(f"Give two samples x genes matrices of the same genes, not {first.shape} and {second.shape}.")
+        raise UserError(
+            f"Give two samples x genes matrices of the same genes, not {first.shape} and {second.shape}."
+        )
     if min(len(first), len(second)) < 2:
         raise UserError("Correlations need at least 2 samples.")
     varying = np.flatnonzero(first.max(0) != first.min(0))
@@ -89,7 +91,9 @@ def streamed_strips(blocks: Callable[[], Iterable[Tensor]]) -> tuple[list[Tensor
     return strips, scale > 0
 
 
-def differences(first: Iterable[Tensor], second: Iterable[Tensor], genes: Tensor | None = None) -> Differences:
+def differences(
+    first: Iterable[Tensor], second: Iterable[Tensor], genes: Tensor | None = None
+) -> Differences:
     """Count every pair once; `genes`, a mask, limits the pairs to those among them."""
     left_out = 2 * _STEPS + 2
     counts = torch.zeros(left_out + 1, dtype=torch.int64)

@@ -1,5 +1,6 @@
 """Filling in missing genes from the measured ones, by a factor model of the training rows."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -31,20 +32,24 @@ def _factors(filled: Tensor, missing: Tensor, rank: int) -> tuple[Tensor, Tensor
 def fill_missing(rows: Tensor, loadings: Tensor, noise: Tensor) -> Tensor:
     """Replace each NaN by its expected value, given the rest of its own row."""
     missing = rows.isnan()
-    patterns: dict[bytes, list[int]] = {}
-    for row in missing.any(1).nonzero().flatten().tolist():
-        patterns.setdefault(missing[row].cpu().numpy().tobytes(), []).append(row)
-    if not patterns:
+    if not len(incomplete := missing.any(1).nonzero().flatten()):
         return rows
-    filled = rows.masked_fill(missing, 0)
-    # Genes x factors. Double precision, since the missing genes' share is taken off by subtraction.
+    holed = rows[incomplete]
+    expected = infer_factors(holed, loadings, noise) @ loadings
+    return rows.index_copy(0, incomplete, expected.where(missing[incomplete], holed))
+
+
+def infer_factors(rows: Tensor, loadings: Tensor, noise: Tensor) -> Tensor:
+    """Each row's expected factors, given its values that are not NaN."""
+    missing = rows.isnan()
+    patterns: dict[bytes, list[int]] = {}
+    for row, pattern in enumerate(np.packbits(missing.cpu().numpy(), axis=1)):
+        patterns.setdefault(pattern.tobytes(), []).append(row)
+    # Double precision, since the missing genes' share is taken off by subtraction.
     whitened = (loadings.double() / noise.double().sqrt()).T.contiguous()
     precision = whitened.T @ whitened + torch.eye(len(loadings), device=rows.device)
-    weights = (loadings / noise).T.to(rows.dtype)
+    factors = rows.masked_fill(missing, 0).double() @ (loadings.double() / noise).T
     for members in patterns.values():
-        absent = missing[members[0]].nonzero().flatten()
-        lost = whitened[absent]
-        factors = torch.linalg.solve(precision - lost.T @ lost, (filled[members] @ weights).double().T).T
-        places = torch.tensor(members, device=rows.device)[:, None], absent
-        filled[places] = factors.to(rows.dtype) @ loadings[:, absent].to(rows.dtype)
-    return filled
+        lost = whitened[missing[members[0]]]
+        factors[members] = torch.linalg.solve(precision - lost.T @ lost, factors[members].T).T
+    return factors.to(rows.dtype)

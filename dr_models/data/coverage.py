@@ -1,0 +1,20 @@
+"""How many of an encoder's genes a study must have."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from dr_models.errors import UserError, examples
+
+MIN_COVERAGE = 0.5
+
+
+def check_coverage(found: np.ndarray, wanted: Sequence[str], given: Iterable[object]) -> None:
+    """Refuse data in which too few of the `wanted` genes were `found`."""
+    if found.mean() < MIN_COVERAGE:
+        absent = (gene for gene, is_found in zip(wanted, found, strict=True) if not is_found)
+        raise UserError(
+            f"The data have values for {found.sum()} of the encoder's {len(wanted)} genes ({found.mean():.0%}); "
+            f"it needs {MIN_COVERAGE:.0%}. It lacks {examples(absent)}, and the data have {examples(given)}. "
+            "If those are probes or other ids, map them with --probes; if they are samples, transpose the data."
+        )

@@ -1,0 +1,1 @@
+"""A compendium as training sees it: split, standardised, filled, and cached between runs."""

@@ -1,0 +1,24 @@
+"""Finding rows and genes among which nothing was filled in."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dr_models.dataset.matrix import Matrix
+
+
+def complete_block(matrix: Matrix, row_sets: Sequence[np.ndarray]) -> tuple[list[np.ndarray], np.ndarray]:
+    """The rows of each set, and the genes, that leave most measured values to the set that fares worst."""
+    rows = np.concatenate(row_sets)
+    if not matrix.incomplete[rows].any():
+        return list(row_sets), np.arange(len(matrix.genes))
+    order = np.argsort(-matrix.n_measured[rows], kind="stable")
+    bits = np.concatenate(
+        [np.packbits(matrix.measured(block), axis=1) for block in matrix.blocks(rows[order])]
+    )
+    shared = np.bitwise_and.accumulate(bits)
+    set_of_row = np.repeat(np.arange(len(row_sets)), [len(each) for each in row_sets])[order]
+    shares = [(set_of_row == number).cumsum() / len(each) for number, each in enumerate(row_sets)]
+    genes = shared[np.argmax(np.min(shares, axis=0) * np.bitwise_count(shared).sum(1))]
+    complete = rows[order][(bits & genes == genes).all(1)]
+    return [np.intersect1d(each, complete) for each in row_sets], np.flatnonzero(np.unpackbits(genes))

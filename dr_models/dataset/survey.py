@@ -1,0 +1,68 @@
+"""One pass over a compendium file, which checks it and gives fast access to its rows."""
+
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from dr_models.data.compendium import Compendium, open_compendium
+from dr_models.data.fingerprints import fingerprint, first_copies
+from dr_models.dataset.cache import Cache, digest, load_arrays, save_arrays, save_blocks
+from dr_models.errors import UserError
+
+
+@dataclass(frozen=True)
+class Survey:
+    compendium: Compendium
+    values: np.ndarray  # memory-mapped log2; meaningless where not measured
+    measured: np.ndarray | None  # packed bits; None if everything was
+    fingerprints: np.ndarray
+    first_copy: np.ndarray  # for each row, the first that is the same sample
+    digests: dict[str, str]  # of the content, not of the file: they survive moving and repacking
+
+
+def survey(path: Path, cache: Cache) -> Survey:
+    compendium = open_compendium(path)
+    if min(compendium.shape) < 2:
+        raise UserError(f"{path} has {compendium.shape[0]} samples and {compendium.shape[1]} genes: too few.")
+    status = path.stat()
+    identity = (str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    found = load_arrays(cache.folder("survey", identity, lambda folder: _scan(compendium, folder)))
+    values = found["values"] if "values" in found else compendium.memory_map()
+    assert values is not None
+    digests = {
+        "genes": digest(compendium.genes.tolist()),
+        "samples": digest(compendium.samples[["sample", "study", "patient"]].to_numpy().tolist()),
+        "expression values": digest(found["checksums"]),
+    }
+    return Survey(compendium, values, found.get("measured"), found["prints"], found["first_copy"], digests)
+
+
+def _scan(compendium: Compendium, folder: Path) -> None:
+    n_samples, n_genes = compendium.shape
+    measured = np.empty((n_samples, -(-n_genes // 8)), np.uint8)
+    checksums = np.empty(n_samples, np.uint32)
+    prints = []
+
+    def blocks() -> Iterator[np.ndarray]:
+        with tqdm(desc="Reading", total=n_samples, unit=" samples", disable=None, delay=1) as bar:
+            for rows, values in compendium.blocks():
+                measured[rows] = np.packbits(~np.isnan(values), axis=1)
+                checksums[rows] = [zlib.crc32(row) for row in values]
+                prints.append(fingerprint(values, compendium.genes))
+                bar.update(len(values))
+                yield values
+
+    if compendium.memory_map() is None:  # chunks would make each random row cost milliseconds
+        save_blocks(folder / "values.npy", compendium.shape, blocks())
+    else:
+        for _ in blocks():
+            pass
+    arrays = {"checksums": checksums, "prints": np.concatenate(prints)}
+    arrays["first_copy"] = first_copies(arrays["prints"])
+    if (np.bitwise_count(measured).sum(1) < n_genes).any():
+        arrays["measured"] = measured
+    save_arrays(folder, arrays)

@@ -1,0 +1,121 @@
+"""An exported encoder, ready to use. It needs neither scikit-learn, Lightning nor Hydra."""
+
+import hashlib
+import logging
+from collections.abc import Callable
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from dr_models.data.coverage import MIN_COVERAGE, check_coverage
+from dr_models.data.fingerprints import fingerprint
+from dr_models.data.genes import align_genes
+from dr_models.encoder.folder import CONFIG, WEIGHTS, read_encoder
+from dr_models.encoder.samples import TrainingSamples
+from dr_models.encoder.value_range import ValueRange
+from dr_models.errors import UserError, examples
+from dr_models.networks.variational import VariationalAutoencoder
+
+log = logging.getLogger(__name__)
+
+_BLOCK_ROWS = 1024
+
+
+class FrozenEncoder:
+    """Computes in double precision, so that not even rounding ties a row's result to the other rows."""
+
+    def __init__(self, folder: str | PathLike[str]) -> None:
+        self.folder = Path(folder)
+        self.config, network, scaler = read_encoder(self.folder)
+        self.network, self.scaler = network.double().requires_grad_(False).eval(), scaler.double()
+        self.name: str = self.config["name"]
+        self.genes: list[str] = self.config["genes"]
+        self.probes: dict[str, str] = self.config["probes"]
+        self.latent_names = network.latent_names()
+        self.mean, self.scale = self.scaler.mean.numpy(), self.scaler.scale.numpy()
+        self.value_range = ValueRange(**self.config["value_range"])
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of everything that the latents depend on."""
+        with (self.folder / WEIGHTS).open("rb") as weights:
+            hashed = hashlib.file_digest(weights, "sha256")
+        hashed.update((self.folder / CONFIG).read_bytes())
+        return hashed.hexdigest()
+
+    def encode(self, frame: pd.DataFrame) -> np.ndarray:
+        """The latents of log2 expression, samples x genes; genes may be in any order, and some missing."""
+        return _by_blocks(lambda rows: self._encode(self.scaler(rows)), self.align(frame))
+
+    def encode_standardised(self, values: np.ndarray) -> np.ndarray:
+        """The latents of rows that are in the encoder's gene order and units, with NaN where missing."""
+        return _by_blocks(self._encode, values)
+
+    def decode(self, latents: np.ndarray) -> np.ndarray:
+        """Log2 expression, in the order of `genes`."""
+        if latents.ndim != 2 or latents.shape[1] != len(self.latent_names):
+            raise UserError(
+                f"Give samples x {len(self.latent_names)} latents, not the shape {latents.shape}."
+            )
+        return _by_blocks(lambda rows: self.scaler.restore(self.network.decode(rows)), latents)
+
+    def sample(self, n: int, seed: int | np.random.Generator | None = None) -> pd.DataFrame:
+        """New profiles in log2 units, decoded from the prior."""
+        if not isinstance(self.network, VariationalAutoencoder):
+            raise UserError(
+                f"{self.name} is a {self.config['model']} encoder. Only an avae generates profiles."
+            )
+        latents = np.random.default_rng(seed).standard_normal((n, len(self.latent_names)))
+        return pd.DataFrame(self.decode(latents), [f"generated{row + 1}" for row in range(n)], self.genes)
+
+    def seen(self, frame: pd.DataFrame) -> np.ndarray:
+        """For each sample, whether the encoder was trained on it, under whichever name."""
+        return self._training_samples.contain(
+            frame.index, fingerprint(align_genes(frame, self.genes), self.genes)
+        )
+
+    def align(self, frame: pd.DataFrame) -> np.ndarray:
+        """The values of `genes`, NaN where missing, once their coverage and scale have been checked."""
+        if not len(frame):
+            raise UserError("There are no samples to encode.")
+        values = align_genes(frame, self.genes)
+        if (infinite := np.isinf(values).any(1)).any():
+            raise UserError(
+                f"The samples {examples(frame.index[infinite])} have infinite values. "
+                "If they are logs of zero, take log2(x + 1) instead."
+            )
+        measured = ~np.isnan(values)
+        check_coverage(measured.any(0), self.genes, frame.columns)
+        coverage = measured.mean(1)
+        if (sparse := coverage < MIN_COVERAGE).any():
+            raise UserError(
+                f"The samples {examples(frame.index[sparse])} have values for fewer than {MIN_COVERAGE:.0%} "
+                f"of the encoder's genes (as few as {coverage.min():.0%}). Leave them out."
+            )
+        self.value_range.check(values, self.mean, frame.index)
+        if coverage.min() < 1:
+            log.log(
+                logging.INFO if coverage.min() > 0.95 else logging.WARNING,
+                "The data cover %.1f%% of the %d genes of %s; the rest are filled in from these.",
+                *(100 * coverage.mean(), len(self.genes), self.name),
+            )
+        return values
+
+    def _encode(self, standardised: Tensor) -> Tensor:
+        return self.network.encode(self.scaler.fill(standardised))
+
+    @cached_property
+    def _training_samples(self) -> TrainingSamples:
+        return TrainingSamples.read(self.folder)
+
+
+def _by_blocks(function: Callable[[Tensor], Tensor], rows: np.ndarray) -> np.ndarray:
+    blocks = (rows[start : start + _BLOCK_ROWS] for start in range(0, max(len(rows), 1), _BLOCK_ROWS))
+    return np.concatenate(
+        [function(torch.from_numpy(np.array(b, np.float64, order="C"))).numpy() for b in blocks]
+    )

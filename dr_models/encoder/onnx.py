@@ -1,0 +1,36 @@
+"""The encoder as an ONNX graph, for use outside Python."""
+
+import copy
+import warnings
+
+import torch
+
+from dr_models.errors import import_extra
+from dr_models.networks.base import Network
+from dr_models.numerics.scaler import Scaler
+
+
+class _Graph(torch.nn.Module):
+    def __init__(self, network: Network, scaler: Scaler) -> None:
+        super().__init__()
+        self.network, self.scaler = network, scaler
+
+    def forward(self, expression: torch.Tensor) -> torch.Tensor:
+        return self.network.encode(self.scaler(expression))
+
+
+def to_onnx(network: Network, scaler: Scaler) -> bytes:
+    """The graph takes float32 log2 values of all genes, in the encoder's order; it neither aligns nor fills."""
+    import_extra("onnxscript", "onnx")
+    graph = copy.deepcopy(_Graph(network, scaler)).cpu().eval()
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # the exporter's own
+        program = torch.onnx.export(
+            graph,
+            (graph.scaler.mean.repeat(2, 1),),
+            input_names=["expression"],
+            output_names=["latents"],
+            dynamic_shapes=[{0: "samples"}],
+            verbose=False,
+        )
+    assert program is not None
+    return program.model_proto.SerializeToString()

@@ -1,0 +1,79 @@
+"""Consensus ICA as an encoder."""
+
+from dataclasses import asdict
+from typing import Any
+
+from tqdm import tqdm
+
+from dr_models import checks
+from dr_models.dataset.matrix import PartRows
+from dr_models.errors import UserError
+from dr_models.models.base import EncoderModel, Job
+from dr_models.numerics.ica import IcaSettings, RunRecord, consensus_ica
+from dr_models.numerics.pca import PrincipalAxes, Rows
+from dr_models.numerics.ranks import Ranks
+
+_SHARED_AXES = 4096  # one whitening serves every trial up to this many components
+
+
+class IcaModel(EncoderModel):
+    FREE_ON_RESUME = frozenset({"n_runs"})
+
+    def __init__(self, standardize: bool, **solving: Any) -> None:
+        super().__init__()
+        self.save_hyperparameters(logger=False)
+        self.standardize = checks.choice("model.standardize", standardize, (True, False))
+        try:
+            self.settings = IcaSettings(**solving)
+        except UserError as error:
+            raise UserError(f"model.{error}") from error
+
+    def plan(self, n_genes: int, rank: int) -> dict[str, Any]:
+        """The largest that it is likely to be; how many components are credible shows only at the end."""
+        size = self.settings.n_components
+        return {
+            "name": "mixture",
+            "n_genes": n_genes,
+            "n_latent": min(size if type(size) is int else _SHARED_AXES, rank) + 1,
+        }
+
+    def n_axes_needed(self, architecture: dict[str, Any]) -> int:
+        return max(architecture["n_latent"], _SHARED_AXES)
+
+    def start(self, job: Job) -> None:
+        matrix = job.matrix
+        weights = None if self.standardize else matrix.scaler.scale
+
+        def whitening(rows: Rows, size: int | float | None, ranks: Ranks) -> PrincipalAxes:
+            name, size = f"whitening-{self.standardize}".lower(), size or 1.0
+            pca = matrix.cached_axes(name, rows, _SHARED_AXES, size, ranks)
+            is_enough = len(pca.axes) < _SHARED_AXES or size == _SHARED_AXES
+            return pca if is_enough else matrix.cached_axes(name, rows, size, size, ranks)
+
+        def after_run(record: RunRecord) -> None:
+            bar.update()
+            job.stop_if_asked()
+
+        with tqdm(desc="ICA", total=self.settings.n_runs, unit=" runs", disable=job.ranks.rank > 0) as bar:
+            result = consensus_ica(
+                PartRows(matrix, matrix.training.indices, weights),
+                IcaSettings(**asdict(self.settings) | {"seed": job.seed}),
+                ranks=job.ranks,
+                run_folder=job.folder / "ica",
+                after_run=after_run,
+                principal_axes=whitening,
+            )
+        n_credible, n_genes = result.components.shape
+        network = self.build({"name": "mixture", "n_genes": n_genes, "n_latent": n_credible + 1})
+        network.components.copy_(result.components)
+        network.unmixing.copy_(result.unmixing)
+        if weights is not None:
+            network.gene_weights.copy_(weights)
+        self.details = {
+            "n_whitened": result.n_whitened,
+            "n_credible": n_credible,
+            "n_single_gene": result.n_single_gene,
+            "explained_variance": result.explained_variance,
+            "credibility": result.credibility.tolist(),
+            "runs": [asdict(run) for run in result.runs],
+        }

@@ -1,0 +1,99 @@
+"""Models that learn by gradient descent."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dr_models import checks
+from dr_models.dataset.batches import Batch, Batches, ScoreExamples
+from dr_models.dataset.splits import Part
+from dr_models.models.base import EncoderModel, Job
+from dr_models.networks.axes import AxesNetwork
+from dr_models.numerics.ranger import Ranger
+
+
+@dataclass
+class Progress:
+    """Where a run stands. Data order and noise follow from it and the seed, so no RNG state is kept."""
+
+    epoch: int = 0  # finished ones
+    batch: int = 0  # finished in the current epoch
+    step: int = 0
+    history: list[dict[str, float]] = field(default_factory=list)  # one record a validation
+
+
+class GradientModel(EncoderModel):
+    FREE_ON_RESUME = frozenset({"patience"})
+
+    def __init__(self, lr: float, weight_decay: float, batch_size: int | None, patience: int) -> None:
+        super().__init__()
+        self.lr = checks.number("model.lr", lr)
+        self.weight_decay = checks.number("model.weight_decay", weight_decay, zero=True)
+        self.patience = checks.whole("model.patience", patience)
+        self._batch_size = None if batch_size is None else checks.whole("model.batch_size", batch_size)
+        self.progress = Progress()
+        self.optimizer_state: dict[str, Any] | None = None  # to resume from
+
+    def batch_size(self, n_training: int) -> int:
+        """Over all ranks. Left open, it is the largest of 128 to 1,024 that leaves 32 steps an epoch."""
+        return self._batch_size or max([128, *(size for size in (256, 512, 1024) if n_training >= 32 * size)])
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        """This rank's part of each loss of the whole batch."""
+        raise NotImplementedError
+
+    def objective(self, losses: dict[str, Tensor]) -> Tensor:
+        return losses["mse"]
+
+    def training_step(self, batch: Batch) -> dict[str, Any]:
+        losses = self.losses(batch)
+        # DDP averages the ranks' gradients, where these parts need their sum.
+        loss = self.objective(losses) * self.job.ranks.size
+        return {"loss": loss, "parts": {name: part.detach() for name, part in losses.items()}}
+
+    def normal(self, batch: Batch, width: int) -> Tensor:
+        """This step's noise, which is the same for a row on whichever rank it lands."""
+        seed = np.random.SeedSequence([self.job.seed, 1, self.progress.step]).generate_state(1)[0]
+        generator = torch.Generator(self.device).manual_seed(int(seed))
+        return torch.randn(batch.n_rows, width, generator=generator, device=self.device)[batch.share]
+
+    def train_dataloader(self) -> Batches:
+        rng = np.random.default_rng([self.job.seed, 0, self.progress.epoch])
+        order = rng.permutation(self.job.matrix.indices(Part.TRAINING))
+        size = self.batch_size(len(order))
+        return Batches(self.examples, order[self.progress.batch * size :], size, self.job.ranks)
+
+    def configure_optimizers(self) -> Ranger:
+        optimizer = Ranger(self.network.parameters(), self.lr, self.weight_decay)
+        if self.optimizer_state:
+            optimizer.load_state_dict(self.optimizer_state)
+            self.optimizer_state = None
+        return optimizer
+
+
+class AxesModel(GradientModel):
+    """Trains an AxesNetwork on stored scores."""
+
+    network: AxesNetwork
+
+    def start(self, job: Job) -> None:
+        n_genes = len(job.matrix.genes)
+        most = self.plan(n_genes, min(job.matrix.training.shape))["n_axes"]
+        pca = job.matrix.principal_axes(max(most, self.hparams["n_latent"]))
+        network = self.build(self.plan(n_genes, len(pca.axes)))
+        network.axes.copy_(pca.axes[: len(network.axes)])
+        network.spreads.copy_(pca.variances[: len(network.axes)].sqrt())
+
+    def make_examples(self) -> ScoreExamples:
+        return ScoreExamples(self.job.matrix, self.network.axes, self.job.may_hold)
+
+    def objective(self, losses: dict[str, Tensor]) -> Tensor:
+        # Summed over genes, so that gradients stay well above Ranger's eps.
+        return losses["mse"] * self.network.axes.shape[1]
+
+
+def count_axes(asked: int | None, n_latent: int, rank: int) -> int:
+    return min(max(asked or max(512, 2 * n_latent), n_latent), rank)
