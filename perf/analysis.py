@@ -71,8 +71,8 @@ def cox() -> None:
 def permanova() -> None:
     rows = [compare_permanova(*size) for size in [(100, 550, 4), (2000, 550, 4), (2000, 5000, 10)]]
     print_table(
-        f"PERMANOVA with {PERMUTATIONS} permutations, after warm-up. Ours starts from the features, while the "
-        "peers are handed the distances. At 2,000 samples vegan's time is scaled up from 4 permutations and "
+        f"PERMANOVA, {PERMUTATIONS} permutations, after warm-up. Peers are given the distances, "
+        "free of charge. At 2,000 samples vegan's time is scaled up from 4 permutations and "
         "that of scikit-bio's Cython engine from 199.",
         rows,
     )
@@ -84,14 +84,18 @@ def compare_permanova(n_samples: int, n_features: int, n_groups: int) -> dict[st
     groups = np.arange(n_samples) % n_groups
     x = np.random.default_rng(0).normal(size=(n_samples, n_features)) + 0.01 * groups[:, None]
     small = n_samples <= 100
+    repeats = 5 if small else 1
     dr_models.permanova(x, groups, 1)
-    ours, result = timed(lambda: dr_models.permanova(x, groups, PERMUTATIONS), 5 if small else 1)
+    ours, result = timed(lambda: dr_models.permanova(x, groups, PERMUTATIONS), repeats)
 
     distances, peers, statistics = distance.DistanceMatrix(pdist(x)), {}, []
+    given, _ = timed(
+        lambda: dr_models.permanova(distances.data, groups, PERMUTATIONS, "precomputed"), repeats
+    )
     for engine, count in {"numba": PERMUTATIONS, "cython": PERMUTATIONS if small else 199}.items():
         run = partial(distance.permanova, distances, groups, engine=engine)
         fixed, _ = timed(partial(run, permutations=1), 2)
-        seconds, fit = timed(partial(run, permutations=count), 5 if small else 1)
+        seconds, fit = timed(partial(run, permutations=count), repeats)
         peers[f"scikit-bio, {engine} (s)"] = fixed + (seconds - fixed) * (PERMUTATIONS - 1) / (count - 1)
         statistics.append(fit["test statistic"])
     if n_features < 1000:  # R's dist alone takes minutes on the widest problem
@@ -101,9 +105,11 @@ def compare_permanova(n_samples: int, n_features: int, n_groups: int) -> dict[st
         statistics.append(statistic)
     return {
         "samples x features, groups": f"{n_samples} x {n_features}, {n_groups}",
-        "ours (s)": ours,
+        "ours from features (s)": ours,
+        "ours from distances (s)": given,
         **peers,
-        "ratio to the fastest": min(peers.values()) / ours,
+        "ratio from features": min(peers.values()) / ours,
+        "ratio from distances": min(peers.values()) / given,
         "largest F difference": float(np.abs(np.array(statistics) - result.f).max()),
     }
 

@@ -1,6 +1,7 @@
 """One-way PERMANOVA (Anderson 2001), and its companion test of dispersion (Anderson 2006)."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -42,18 +43,11 @@ def permanova(
     matrix, is_gram, total = _geometry(values, metric)
     if not total > 0:
         raise UserError("All samples are identical, so groups cannot differ. Check the values.")
-    tiles, weights = _tiles(matrix / (total if is_gram else total**0.5)), 1 / np.bincount(labels)
+    weights = 1 / np.bincount(labels)
+    tiles = _tiles(matrix / (total if is_gram else total**0.5))
     r2 = float(_between_squares(tiles, is_gram, labels[None], weights)[0])
-
-    # F rises with R2, so that is all a permutation needs. Single precision settles all but the close calls.
-    rng, rough_tiles, as_large = np.random.default_rng(random_state), tiles.astype(np.float32), 0
-    for done in range(0, n_permutations, _BATCH):
-        batch = _shuffles(labels, rng.random((min(_BATCH, n_permutations - done), len(labels))))
-        permuted = _between_squares(rough_tiles, is_gram, batch, weights)
-        close = np.isclose(permuted, r2, rtol=1e-4, atol=2e-6)
-        permuted[close] = _between_squares(tiles, is_gram, batch[close], weights)
-        as_large += int((permuted >= r2 - 1e-12).sum())
-
+    rng = np.random.default_rng(random_state)
+    as_large = _count_as_large(tiles, is_gram, labels, weights, n_permutations, rng)
     df_between, df_within = len(weights) - 1, len(labels) - len(weights)
     f = (r2 / df_between) / ((1 - r2) / df_within) if abs(1 - r2) > 1e-14 else np.inf
     p = (as_large + 1) / (n_permutations + 1) if n_permutations else np.nan
@@ -112,6 +106,35 @@ def _distances(values: np.ndarray, metric: str) -> np.ndarray:
     return distances
 
 
+def _count_as_large(
+    tiles: np.ndarray,
+    is_gram: bool,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    count: int,
+    rng: np.random.Generator,
+) -> int:
+    """How many of `count` permutations reach the real R2, and so the real F.
+
+    Single precision settles all but the close calls. A few trials in both precisions show how close that is.
+    """
+    exact, rough = (
+        partial(_between_squares, each, is_gram, weights=weights)
+        for each in (tiles, _single_precision(tiles))
+    )
+    trials = np.vstack([labels, _shuffles(labels, rng.random((32, len(labels))))])
+    r2 = exact(trials)
+    rounding = 20 * np.abs(rough(trials) - r2).max() + 1e-6 * np.abs(r2).max()
+    as_large = 0
+    for done in range(0, count, _BATCH):
+        batch = _shuffles(labels, rng.random((min(_BATCH, count - done), len(labels))))
+        permuted = rough(batch)
+        close = np.abs(permuted - r2[0]) <= rounding
+        permuted[close] = exact(batch[close])
+        as_large += int((permuted >= r2[0] - 1e-12).sum())
+    return as_large
+
+
 def _tiles(matrix: np.ndarray) -> np.ndarray:
     """Strips of `_TILE` columns, each contiguous, the last padded with zeros."""
     starts = range(0, matrix.shape[1], _TILE)
@@ -119,6 +142,12 @@ def _tiles(matrix: np.ndarray) -> np.ndarray:
     for tile, start in zip(tiles, starts, strict=True):
         tile[:, : matrix.shape[1] - start] = matrix[:, start : start + _TILE]
     return tiles
+
+
+@njit(cache=True)
+def _single_precision(tiles: np.ndarray) -> np.ndarray:
+    """Compiled because numba, unlike NumPy, aligns its arrays for vector loads."""
+    return tiles.astype(np.float32)
 
 
 @njit(cache=True)

@@ -74,7 +74,7 @@ def impute(frame: pd.DataFrame) -> pd.DataFrame:
     low, high = np.nanmin(values, axis=0), np.nanmax(values, axis=0)
     relative = np.ascontiguousarray((values - low) / np.where(high > low, high - low, 1), dtype=np.float32)
     filled = values.copy()
-    for row in np.flatnonzero(np.isnan(values).any(axis=1)):
+    for row in np.flatnonzero(np.isnan(values).any(axis=1)).tolist():
         gaps = np.flatnonzero(np.isnan(values[row]))
         nearest = np.argsort(_gower_distances(relative, row), kind="stable")
         filled[row, gaps] = np.nanmedian(_donors(values, nearest, gaps), axis=1)

@@ -50,7 +50,9 @@ def read_cohort(source: Source, columns: Columns) -> Cohort:
         time, event = read_times(table[columns.time]), read_events(table[columns.event], columns.event_values)
     except UserError as error:
         raise UserError(f"{source.table or source.path}: {error}") from error
-    known, notes = ~np.isnan(time + event), []
+    known = ~np.isnan(time + event)
+    marks = table[columns.event][event == 1].unique()
+    notes = [f"In the column '{columns.event}', an event is marked by: {examples(marks)}."]
     if not known.any():
         raise UserError(
             f"{source.table or source.path}: no sample has both a time and an event. Fill them in."
