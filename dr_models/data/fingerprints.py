@@ -53,10 +53,16 @@ def find_copies(queries: np.ndarray, references: np.ndarray) -> np.ndarray:
     return found
 
 
-def first_copies(prints: np.ndarray) -> np.ndarray:
-    """For each fingerprint, the first row that is the same sample: its own, unless it is a copy."""
+def first_copies(prints: np.ndarray, digests: np.ndarray | None = None) -> np.ndarray:
+    """For each fingerprint, the first row that is the same sample: its own, unless it is a copy.
+
+    `digests` of the whole rows also catch exact copies that are too sparse for a fingerprint.
+    """
     first = np.arange(len(prints))
     left, right = _matches(prints, None)
+    if digests is not None:
+        _, earliest, group = np.unique(digests, return_index=True, return_inverse=True)
+        left, right = np.append(left, first), np.append(right, earliest[group])
     while (first[left] != first[right]).any():
         np.minimum.at(first, left, first[right])
         np.minimum.at(first, right, first[left])
@@ -85,8 +91,9 @@ def roughness(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     jumps.sort(axis=1)
     n_steps = (~np.isnan(jumps)).sum(axis=1)
     typical = jumps[np.arange(len(jumps)), n_steps * 2 // 5] / np.maximum(spread[:, 0], 1e-9)
-    identical = ((left == right) | ~shared).all(axis=1) & (n_steps >= _MIN_STEPS_IDENTICAL)
-    return np.where(identical | (n_steps >= _MIN_STEPS), typical, np.inf)
+    n_rises = (np.diff(np.sort(np.where(shared, left, np.nan))) > 0).sum(axis=1)
+    identical = ((left == right) | ~shared).all(axis=1) & (n_rises >= _MIN_STEPS_IDENTICAL)
+    return np.where(identical, 0, np.where(n_steps >= _MIN_STEPS, typical, np.inf))
 
 
 def _matches(queries: np.ndarray, references: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
@@ -113,7 +120,7 @@ def _neighbours(queries: np.ndarray, references: np.ndarray | None) -> tuple[np.
     neighbours = np.zeros((len(queries), N_SLOTS), np.int32)
     weights = np.zeros((len(queries), N_SLOTS), np.uint8)
     ranking = query_ranking if references is None else _Ranking(references, usable)
-    for slot in np.flatnonzero(usable):
+    for slot in np.flatnonzero(usable).tolist():
         keys = ranking.successors(slot)
         order = keys.argsort(kind="stable")
         wanted = keys if references is None else query_ranking.successors(slot)
@@ -125,11 +132,12 @@ def _neighbours(queries: np.ndarray, references: np.ndarray | None) -> tuple[np.
             place = np.searchsorted(keys[order], wanted)
             sides = np.stack([place, place - 1])
         rows = order[sides % len(order)]
-        own = wanted.astype(">u8").view(np.uint8).reshape(-1, 8)
-        theirs = keys[rows].astype(">u8").view(np.uint8).reshape(2, -1, 8)
-        agreed = np.logical_and.accumulate((own == theirs) & (own != _END), axis=2).sum(axis=2)
-        neighbours[:, slot] = np.where(agreed[0] >= agreed[1], *rows)
-        weights[:, slot] = agreed.max(axis=0) ** 2
+        apart = np.maximum(keys[rows], wanted) - np.minimum(keys[rows], wanted)
+        neighbours[:, slot] = nearest = np.where(apart[0] <= apart[1], *rows)
+        own, theirs = (
+            key.astype(">u8").view(np.uint8).reshape(-1, 8)[:, :7] for key in (wanted, keys[nearest])
+        )
+        weights[:, slot] = np.logical_and.accumulate((own == theirs) & (own != _END), axis=1).sum(axis=1) ** 2
     return neighbours, weights
 
 
@@ -137,6 +145,7 @@ class _Ranking:
     """Each sample's slots from the highest value down, without those at its floor or not measured."""
 
     def __init__(self, prints: np.ndarray, usable: np.ndarray) -> None:
+        self._prints = prints
         self._slots = np.full((len(prints), N_SLOTS + 8), _END, np.uint8)
         self._places = np.empty((len(prints), N_SLOTS), np.uint8)
         for start in range(0, len(prints), _CHUNK):
@@ -148,9 +157,14 @@ class _Ranking:
             self._places[rows] = order.argsort(axis=1)
 
     def successors(self, slot: int) -> np.ndarray:
-        """The eight slots that follow `slot` in each sample, packed into one sortable number."""
-        following = self._places[:, slot, None] + np.arange(1, 9)
-        return np.take_along_axis(self._slots, following, axis=1).view(">u8")[:, 0].astype(np.uint64)
+        """For each sample, one sortable number: the six slots that follow `slot`, then the drop to the first.
+
+        The drop tells samples apart where all have their genes in the same order.
+        """
+        following = np.take_along_axis(self._slots, self._places[:, slot, None] + np.arange(1, 9), axis=1)
+        below = np.take_along_axis(self._prints, following[:, :1] % N_SLOTS, axis=1)[:, 0]
+        drop = np.nan_to_num(self._prints[:, slot].astype(np.float32) - below).clip(0, 15) * 4096
+        return following.view(">u8")[:, 0] >> 16 << 16 | drop.astype(np.uint64)
 
 
 def _most_voted(neighbours: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

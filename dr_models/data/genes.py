@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,8 @@ import pandas as pd
 _ENSEMBL_VERSION = re.compile(r"^(ENS[A-Z]*\d+)\.\d+(?:_\d+)?(?:_PAR_Y)?$")
 _MONTHS = "MAR|MRZ|SEP|SEPT|OCT|OKT|NOV|DEC|DEZ|FEB|APR"
 _DATE = re.compile(
-    rf"\d\d?[-. ]+(?:{_MONTHS})(?:-\d+)?|(?:{_MONTHS})[- ]\d\d|\d{{4}}-\d\d-\d\d.*|\d\d?[/.]\d\d?[/.]\d{{2,4}}",
+    rf"\d\d?[-. ]+(?:{_MONTHS})(?:-\d+)?|(?:{_MONTHS})[- ]\d\d"
+    r"|\d{4}-\d\d-\d\d.*|\d\d?[/.]\d\d?[/.]\d{2,4}",
     re.IGNORECASE,
 )
 
@@ -19,9 +21,13 @@ def gene_keys(ids: Iterable[object]) -> np.ndarray:
 
     A hyphen equals a full stop, because R turns the column HLA-A into HLA.A.
     """
-    keys = (str(name).strip().upper() for name in ids)
-    bare = (_ENSEMBL_VERSION.sub(r"\1", key) if key.startswith("ENS") else key for key in keys)
-    return np.array([key.replace("-", ".") for key in bare], dtype=object)
+    return np.array(list(map(_key, map(str, ids))), dtype=object)
+
+
+@lru_cache(maxsize=2**18)  # the same genes come again with every study
+def _key(name: str) -> str:
+    key = name.strip().upper()
+    return (_ENSEMBL_VERSION.sub(r"\1", key) if key.startswith("ENS") else key).replace("-", ".")
 
 
 def align_genes(frame: pd.DataFrame, genes: Iterable[object]) -> np.ndarray:

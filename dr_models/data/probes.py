@@ -53,7 +53,9 @@ def _read_probe_map(path: Path, _modified: int) -> dict[str, str]:
         else:
             pairs.append((header[first], header[symbol]))  # there may be no header
     pairs += [(row[first], row[symbol]) for row in rows if len(row) > max(first, symbol)]
-    return probe_map(*zip(*pairs, strict=True)) if pairs else {}
+    if not pairs or not (genes := probe_map(*zip(*pairs, strict=True))):
+        raise UserError(f"{path} maps no ids to genes. Give a table with a row for each id and its gene.")
+    return genes
 
 
 def _rows(path: Path) -> Iterator[Row]:

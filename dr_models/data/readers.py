@@ -11,7 +11,7 @@ import pandas as pd
 from dr_models.data import scale as scales
 from dr_models.data.annotations import annotations_beside
 from dr_models.data.formats.detect import read_matrix
-from dr_models.data.formats.grid import GENES_IN_ROWS, SAMPLES_IN_ROWS, Hints
+from dr_models.data.formats.grid import ARRAY_PROBE, GENES_IN_ROWS, SAMPLES_IN_ROWS, Hints
 from dr_models.data.formats.matrix import BLOCK_VALUES
 from dr_models.data.genes import excel_dates, gene_keys, merge_repeats
 from dr_models.data.probes import choose_probes, probe_map, read_probe_map
@@ -36,7 +36,7 @@ def read_expression(
     Parameters
     ----------
     path
-        CSV or TSV (gzipped too), Excel, Parquet, GEO series matrix or DataSet, GCT, h5ad, ARCHS4 or a compendium.
+        CSV or TSV (gzipped too), Excel, Parquet, GEO, GCT, h5ad, ARCHS4 or a compendium.
     probes
         A GEO platform table, an .annot file or a two-column table that maps the file's ids to genes.
     orientation
@@ -82,6 +82,7 @@ class ExpressionFile:
         self.probes = self._matrix.probes  # gene -> probe
 
         ids = self._matrix.genes
+        self._is_array = ids[:: len(ids) // 100 + 1].str.fullmatch(ARRAY_PROBE).mean() > 0.5
         genes_of = self._map_in_file(known) if probes is None else self._if_needed(genes_of, Path(probes))
         if genes_of:
             first = self._matrix.read(slice(0, _SAMPLES_FOR_PROBE_CHOICE))
@@ -101,15 +102,19 @@ class ExpressionFile:
         values = np.asarray(self._matrix.read(rows))
         if not np.array_equal(self._columns, np.arange(values.shape[1])):
             values = values[:, self._columns]
-        return pd.DataFrame(merge_repeats(values, self._ids)[0], self.samples[rows], self.genes, copy=False)
+        frame = pd.DataFrame(merge_repeats(values, self._ids)[0], self.samples[rows], self.genes, copy=False)
+        if self._is_array:
+            frame.attrs[scales.FROM_ARRAY] = True
+        return frame
 
     def log2_blocks(self, scale: str = "auto", keep: np.ndarray | None = None) -> Iterator[pd.DataFrame]:
         """All samples, or those to `keep`, in log2; afterwards `self.scale` tells what the file held."""
         if scale != "auto":
             self.scale = scale
         detected = self.scale == "auto"
-        chunk = self._matrix.chunk
-        step = max(BLOCK_VALUES // len(self._matrix.genes) // chunk, 1) * chunk
+        fitting = max(BLOCK_VALUES // len(self._matrix.genes), 1)
+        chunk = min(self._matrix.chunk, 8 * fitting)  # whole chunks are decompressed only once
+        step = max(fitting // chunk, 1) * chunk
         for start in range(0, len(self.samples), step):
             rows = slice(start, start + step)
             if keep is not None and not keep[rows].any():
@@ -128,16 +133,16 @@ class ExpressionFile:
 
     def _checked_samples(self) -> pd.Index:
         samples = self._matrix.samples
-        if not len(samples) or not len(self._matrix.genes):
-            raise UserError(f"{self.path} holds {len(samples)} samples and {len(self._matrix.genes)} genes.")
+        if not len(samples) or (self._matrix.genes == "").all():
+            raise UserError(f"{self.path} holds no samples, or no genes with ids. Check that it is whole.")
         if (samples == "").any():
             raise UserError(
                 f"{self.path}: sample number {np.argmax(samples == '') + 1} has no id. Give it one."
             )
         if not samples.is_unique and "study" not in self._matrix.annotations:
             raise UserError(
-                f"{self.path} repeats sample ids ({examples(samples[samples.duplicated()].unique())}). Give each "
-                "sample its own; if these are genes, correct --orientation."
+                f"{self.path} repeats sample ids ({examples(samples[samples.duplicated()].unique())}). "
+                "Give each sample its own; if these are genes, correct --orientation."
             )
         return samples
 
@@ -177,5 +182,7 @@ class ExpressionFile:
             message = "%s: %d genes are repeated (%s); each sample keeps its highest value."
             log.info(message, self.path, len(repeated), examples(repeated))
         if dates := excel_dates(self.genes):
-            message = "%s: Excel has turned gene symbols into dates (%s). They match no gene until you restore them."
+            message = (
+                "%s: Excel has turned gene symbols into dates (%s). Restore them, or they match nothing."
+            )
             log.warning(message, self.path, examples(dates))

@@ -16,6 +16,7 @@ CONVERSIONS = {
     "ln": "natural logarithms became log2",
     "log10": "base-10 logarithms became log2",
 }
+FROM_ARRAY = "from_microarray"  # a key of DataFrame.attrs: these values are no counts, even if whole
 _HIGHEST_LOG = 30
 _SURELY_LINEAR = 100
 _STRAYS = 0.001  # the share of values that may break either bound
@@ -39,8 +40,8 @@ def detect_scale(frame: pd.DataFrame, source: str) -> str:
     n_values = values.size - np.count_nonzero(np.isnan(values))
     n_zeros = np.count_nonzero(values == 0)
     n_whole = np.count_nonzero(values == np.rint(values))
-    unsigned = not (values < 0).any()
-    if unsigned and n_zeros and n_whole == n_values:
+    may_be_counts = not (frame.attrs.get(FROM_ARRAY) or (values < 0).any())
+    if may_be_counts and n_zeros and n_whole == n_values:
         return "counts"
     if np.count_nonzero(values > _HIGHEST_LOG) <= _STRAYS * n_values:
         return "log2"
@@ -50,14 +51,14 @@ def detect_scale(frame: pd.DataFrame, source: str) -> str:
             f"intensities. {_WAY_OUT}"
         )
     refuse_mixed_scales(frame, "linear", source)
-    if unsigned and n_whole == n_values:
+    if may_be_counts and n_whole == n_values:
         raise UserError(
             f"{source}: whole numbers with no zero among them may be read counts or rounded intensities. "
             f"{_WAY_OUT}"
         )
     # Estimated counts (RSEM, Salmon) are whole for most genes.
     mostly_whole = n_whole - n_zeros > 0.5 * (n_values - n_zeros)
-    return "counts" if unsigned and n_zeros and mostly_whole else "linear"
+    return "counts" if may_be_counts and n_zeros and mostly_whole else "linear"
 
 
 def refuse_mixed_scales(frame: pd.DataFrame, scale: str, source: str) -> None:
@@ -82,8 +83,8 @@ def convert(frame: pd.DataFrame, scale: str, source: str) -> pd.DataFrame:
     if np.isinf(frame.to_numpy()).any():
         row, gene = np.argwhere(np.isinf(frame.to_numpy()))[0]
         raise UserError(
-            f"{source}: sample {frame.index[row]} has an infinite value for {frame.columns[gene]}, as the log "
-            "of 0 gives. Take logs of x + 1, or leave such cells empty."
+            f"{source}: sample {frame.index[row]} has an infinite value for {frame.columns[gene]}, as the "
+            "log of 0 gives. Take logs of x + 1, or leave such cells empty."
         )
     if scale == "log2":
         return frame

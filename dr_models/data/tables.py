@@ -101,8 +101,9 @@ def match_samples(table: pd.DataFrame, sample_ids: Iterable[object], path: str |
     rows = SampleRows(listed, table, path).find(ids)
     if (rows < 0).any():
         raise UserError(
-            f"{path} has no row for {(rows < 0).sum()} of the {len(ids)} samples ({examples(ids[rows < 0])}). "
-            f"Its own ids look like {examples(listed)}. Add the rows or correct the ids."
+            f"{path} has no row for {(rows < 0).sum()} of the {len(ids)} samples "
+            f"({examples(ids[rows < 0])}). Its own ids look like {examples(listed)}. Add the rows or correct "
+            "the ids."
         )
     return table.iloc[rows].set_axis(ids)
 

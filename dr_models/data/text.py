@@ -3,6 +3,7 @@
 import csv
 import gzip
 import re
+import unicodedata
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,7 +20,7 @@ _NOT_AVAILABLE = ("NA", "N/A", "n.a.", "NaN", "null", "None", "#N/A", "#NV", "<N
 # In a column of numbers, in any letter case.
 MISSING = frozenset(word.lower() for word in (*_NOT_AVAILABLE, "", "-", "--", "---", ".", "?", "#NUM!"))
 _SEPARATORS = "\t;,|"
-_NUMBER = re.compile(r"[-+\u2212]?(\d[\d.,]*|[.,]\d+|inf|infinity)(e[-+]?\d+)?", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+\u2212]?(\d[\d.,' \xa0\u202f]*|[.,]\d+|inf|infinity)(e[-+]?\d+)?", re.IGNORECASE)
 
 
 def require_file(path: Path) -> None:
@@ -132,7 +133,7 @@ def read_rows(path: Path) -> list[Row]:
         rows = next(iter(read_sheets(path).values()), [])
     else:
         with open_text(path) as file:
-            lines = file.readlines()
+            lines = [unicodedata.normalize("NFC", line) for line in file]
             separator = find_separator(lines[:200])
             rows = list(split(lines, separator))
         if separator == ";":  # the separator of those who write decimal commas

@@ -6,8 +6,10 @@ tall and wide tables alike, as nothing is done per column.
 
 import io
 import logging
+import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, compress
 from pathlib import Path
 from typing import IO
 
@@ -16,7 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dr_models.data import text
-from dr_models.data.formats.grid import Grid, is_annotation, is_gene_id
+from dr_models.data.formats.grid import Grid, is_annotation, is_gene_id, is_trait
 from dr_models.data.formats.matrix import stack
 from dr_models.data.numbers import BadCell, NumberParser
 from dr_models.data.text import Row
@@ -41,7 +43,7 @@ def read_delimited(path: Path, file: IO[str], first_lines: Sequence[str] = (), n
     table = _Table(path, rows[start - 1] if rows else [], rows[start:], decimal_comma=separator == ";")
     table.is_text[:n_text] = True
     blocks = chain(["".join(lines[start:])], _blocks(path, file))
-    return table.read(table.cut(block, separator) for block in blocks)
+    return table.read(_ahead(table.cut(block, separator) for block in blocks))
 
 
 def read_workbook(path: Path) -> Grid:
@@ -61,7 +63,7 @@ def read_workbook(path: Path) -> Grid:
 def _head(path: Path, file: IO[str], lines: list[str]) -> list[str]:
     """Enough lines to see the table's layout, however many comments come first."""
     n_rows = size = 0
-    while n_rows < (_HEAD_ROWS if size < _BLOCK else 8) and (line := _rest_of_line(path, file)):
+    while n_rows < (_HEAD_ROWS if size < _BLOCK // 4 else 8) and (line := _rest_of_line(path, file)):
         lines.append(line)
         n_rows += not line.startswith("#") and bool(line.strip(",; \t\n"))
         size += len(line)
@@ -71,6 +73,15 @@ def _head(path: Path, file: IO[str], lines: list[str]) -> list[str]:
 def _blocks(path: Path, file: IO[str]) -> Iterator[str]:
     while block := file.read(_BLOCK):
         yield block + _rest_of_line(path, file)
+
+
+def _ahead(blocks: Iterator[pa.Array]) -> Iterator[pa.Array]:
+    """Cut the next block on a second thread while this one is parsed."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, blocks, None)
+        while (block := coming.result()) is not None:
+            coming = pool.submit(next, blocks, None)
+            yield block
 
 
 def _rest_of_line(path: Path, file: IO[str]) -> str:
@@ -90,9 +101,29 @@ class _Table:
         one_short = text.lacks_corner(header, rows)
         self._names = ["", *header] if one_short else list(header)
         self.is_text = np.array([_holds_text(at, name, rows) for at, name in enumerate(self._names)], bool)
+        self.is_text[:1] |= self._starts_with_ids(rows)
         self._parse = NumberParser(decimal_comma)
         if not one_short and _is_first_row_of_values(header):
             raise UserError(f"{path} starts with values ({', '.join(header[:3])}). Add a header row of ids.")
+
+        if example := _thousands_point(rows):
+            raise UserError(
+                f"{path}: the point in '{example}' seems to mark thousands. Save numbers without it."
+            )
+
+    def _starts_with_ids(self, rows: list[Row]) -> bool:
+        """Ids may be whole numbers, unless they are counts and a later column is named as the ids."""
+        if not rows or not self._names[0]:
+            return True
+        cells = [row[0] for row in rows if row[0].lower() not in text.MISSING]
+        if not all(map(text.is_number, cells)):
+            return True
+        if not all(map(str.isdigit, cells)):
+            return False
+        first, *later = map(
+            text.name_key, self._names[:1] + list(compress(self._names[1:], self.is_text[1:]))
+        )
+        return first in ("x", "unnamed:0") or not {"gene", "geneid", "sample"}.intersection(later)
 
     def read(self, blocks: Iterable[pa.Array]) -> Grid:
         notes: list[np.ndarray] = [np.empty((0, self.is_text.sum()), object)]
@@ -132,7 +163,7 @@ class _Table:
 
     def _is_aside(self, row: Row) -> bool:
         """An empty row, a remark, or the header once more."""
-        if not row or row[0].startswith(("#", "!")) or row == self._header:
+        if not row or row == self._header or (row[0].startswith(("#", "!")) and not text.is_data(row)):
             return True
         return not any(row[1:]) and (len(row) == 1 or not row[0] or " " in row[0])
 
@@ -185,13 +216,20 @@ def _holds_text(at: int, name: str, rows: list[Row]) -> bool:
     cells = (row[at] for row in rows if at < len(row) and row[at].lower() not in text.MISSING)
     if is_annotation(name):
         return True
-    if at == 0:
-        # Ids may be whole numbers; a table with fractions here has no ids, or has them further right.
-        return not name or not any(text.is_number(cell) and not cell.isdigit() for cell in cells)
+    if is_trait(name):
+        return not all(map(text.is_number, cells))
     first = next(cells, None)
     if first is None:
         return not name
     return not text.is_number(first) and not any(map(text.is_number, cells))
+
+
+def _thousands_point(rows: list[Row]) -> str | None:
+    """A cell such as 6.339, if all with a point are like it and the others are whole numbers below 1000."""
+    cells = [cell for row in rows for cell in row[1:20] if text.is_number(cell) and cell != "0"]
+    pointed = [cell for cell in cells if not (cell.isdigit() and len(cell) < 4)]
+    grouped = all(re.fullmatch(r"[1-9]\d{0,2}(\.\d{3})+", cell) for cell in pointed)
+    return pointed[0] if grouped and 20 <= len(pointed) <= 0.9 * len(cells) else None
 
 
 def _is_first_row_of_values(header: Row) -> bool:

@@ -21,9 +21,9 @@ def read_series_matrix(path: Path) -> Matrix:
     rows = list(text.split(lines, text.find_separator(lines[:5])))
     if not len(grid.values):
         raise UserError(
-            f"{path} describes its samples but holds no values, as is usual for sequencing studies. They keep "
-            "their counts in the supplementary files on the series' GEO page; NCBI's own counts are under "
-            "'Download RNA-seq counts' there, and ARCHS4 and refine.bio have many too. Read one of those."
+            f"{path} describes its samples but holds no values, as is usual for sequencing studies. "
+            "They keep their counts in the supplementary files on the series' GEO page, and ARCHS4 and "
+            "refine.bio have many too. Read one of those."
         )
     matrix = grid.oriented(Hints(GENES_IN_ROWS))
     fields = {row[0].removeprefix("!Sample_"): row[1:] for row in rows}
@@ -43,6 +43,8 @@ def _annotation(field: str, cell: str) -> tuple[str, str] | None:
     if field.startswith("characteristics"):
         key, colon, value = cell.partition(":")
         channel = " (ch2)" if field.endswith("ch2") else ""
+        if key.strip() in ("sample", "study"):  # not the ids that these names stand for elsewhere
+            key = f"{key.strip()} (submitter's)"
         return (key.strip() + channel, value.strip()) if colon else (f"characteristics{channel}", cell)
     return (field.removesuffix("_ch1"), cell) if field in _FIELDS else None
 

@@ -24,12 +24,14 @@ _GENE_FIELD = re.compile(
     r"(id|name|symbol|title|length|type|biotype)?|idref|identifier|symbol|chr|chrom|chromosome|strand"
     r"|start|end|(effective)?length"
 )
-_SAMPLE_FIELD = re.compile(
-    r"(sample|patient|subject|donor|cell|study)s?(id|name|type)?|geoaccession|label|class|group|condition"
-    r"|batch|age|sex|gender|time|status|event|tissue|diagnosis|treatment|replicate"
+_SAMPLE_FIELD = re.compile(r"(sample|patient|subject|donor|study)s?(id|name|type)?|cellid|geoaccession")
+# These are annotations where the rows are samples, but may name a sample where they are genes.
+_TRAIT = re.compile(
+    r"label|class|group|condition|batch|age|sex|gender|time|status|event|tissue|diagnosis|treatment|replicate"
 )
+ARRAY_PROBE = r".+_[as]t|AFFX.*|ILMN_\d+|A_\d\d_P\d+"
 _GENE_ID = re.compile(
-    r"ENS[A-Z]*[GT]\d+.*|.+_(at|st)|AFFX.*|ILMN_\d+|A_\d\d_P\d+|[NX][MR]_\d+.*|FBgn\d+|AT\dG\d{5}"
+    ARRAY_PROBE + r"|ENS[A-Z]*[GT]\d+.*|[NX][MR]_\d+.*|FBgn\d+|AT\dG\d{5}"
     r"|(gene|probe)[-_ ]?\d+|C\d+orf\d+|GAPDH|ACTB|TP53|EGFR|MYC|A1BG|A2M|BRCA[12]"
     r"|(ZNF|SLC|RP[LS]|MRP[LS]|TMEM|CCDC|COL|CYP|KRT|RAB|DDX|USP|ATP|ABC[A-G]|NDUF[A-Z]|PSM[A-Z]|EIF|FAM"
     r"|LINC|LOC|HSP[A-Z]|KIF|TRIM|CXCL|CCL|MMP|MAPK|CDK|UBE|RNF|GPR)\d+[A-Z]*\d*",
@@ -65,36 +67,37 @@ class Grid:
             raise UserError(
                 f"{self.path} holds no table of numbers. It needs a header row, a column of ids and values."
             )
-        notes = dict(self.text)
-        name = self._id_column()
+        notes = {name: cells for name, cells in self.text.items() if any(cells)}
+        name = _id_column(notes)
         ids = np.arange(1, len(self.values) + 1).astype(str) if name is None else notes.pop(name)
+        if (
+            name is None
+            and hints.orientation != SAMPLES_IN_ROWS
+            and _gene_likeness(pd.Index(self.columns), hints) <= 0
+        ):
+            raise UserError(
+                f"{self.path} has no column of ids. Add one, or pass --orientation {SAMPLES_IN_ROWS} to have "
+                "the samples numbered."
+            )
         rows, columns = pd.Index(ids, dtype=object), pd.Index(self.columns, dtype=object)
         if len(summaries := rows[rows.str.lower().isin(_SUMMARY_ROWS)]):
             raise UserError(f"{self.path}: the row '{summaries[0]}' is neither gene nor sample. Delete it.")
         values = self.values
         if (hints.orientation or self._orientation(rows, columns, hints)) == SAMPLES_IN_ROWS:
-            return Matrix(rows, columns, lambda block: values[block], annotations=notes)
+            return _with_samples_in_rows(rows, columns, values, notes)
+        if notes:
+            log.info("%s: columns that are not samples: %s.", self.path, examples(notes))
         return Matrix(columns, rows, lambda block: values[:, block].T, aliases=notes)
-
-    def _id_column(self) -> str | None:
-        """The first text column that mostly differs from row to row and does not merely number them."""
-        for name, cells in self.text.items():
-            numbered = cells[0] in ("0", "1") and cells[-1] == str(int(cells[0]) + len(cells) - 1)
-            if 2 * len(set(cells)) > len(cells) and not (numbered and self._other_ids(name)):
-                return name
-        return next((name for name in self.text if _GENE_FIELD.fullmatch(name_key(name))), None)
-
-    def _other_ids(self, name: str) -> bool:
-        """Whether a column of row numbers is only what R or pandas put before the real ids."""
-        others = [cells for other, cells in self.text.items() if other != name]
-        return not name and bool(others) and 2 * len(set(others[0])) > len(others[0])
 
     def _orientation(self, rows: pd.Index, columns: pd.Index, hints: Hints) -> str:
         """Go by the ids, or else by the names of the text columns, or else by a lopsided shape."""
         lean = _gene_likeness(rows, hints) - _gene_likeness(columns, hints)
         if abs(lean) < 0.02:
             fields = [name_key(name) for name in self.text]
-            lean = sum(bool(_GENE_FIELD.fullmatch(f)) - bool(_SAMPLE_FIELD.fullmatch(f)) for f in fields)
+            lean = sum(
+                bool(_GENE_FIELD.fullmatch(f)) - bool(_SAMPLE_FIELD.fullmatch(f) or is_trait(f))
+                for f in fields
+            )
         shorter, longer = sorted(self.values.shape)
         if not lean and longer >= max(1000, 3 * shorter):
             log.info("%s: taking the longer side (%d) as the genes; see --orientation.", self.path, longer)
@@ -108,10 +111,40 @@ class Grid:
         return GENES_IN_ROWS if lean > 0 else SAMPLES_IN_ROWS
 
 
+def _with_samples_in_rows(
+    samples: pd.Index, columns: pd.Index, values: np.ndarray, notes: dict[str, np.ndarray]
+) -> Matrix:
+    traits = np.array([is_trait(name) for name in columns])
+    for at in np.flatnonzero(traits):
+        notes[columns[at]] = np.array(["" if np.isnan(x) else f"{x:.15g}" for x in values[:, at]], object)
+    genes = ~traits if traits.any() else slice(None)
+    return Matrix(samples, columns[genes], lambda block: values[block, genes], annotations=notes)
+
+
+def _id_column(text: dict[str, np.ndarray]) -> str | None:
+    """The first column that mostly differs from row to row, passing over R's and pandas' row numbers."""
+    varied = [name for name, cells in text.items() if 2 * len(set(cells)) > len(cells)]
+    if len(varied) > 1 and varied[1] == list(text)[1] and _is_row_numbers(varied[0], text[varied[0]]):
+        return varied[1]
+    return next(iter(varied or filter(is_annotation, text)), None)
+
+
+def _is_row_numbers(name: str, cells: np.ndarray) -> bool:
+    """They may be shuffled or have gaps, but leave far fewer of those than Entrez ids do."""
+    unnamed = name_key(name) in ("", "x", "unnamed:0")
+    return unnamed and all(map(str.isdecimal, cells)) and max(map(int, cells)) <= 10 * len(cells)
+
+
+def is_trait(column: str) -> bool:
+    return _TRAIT.fullmatch(column.lower()) is not None
+
+
 def is_annotation(column: str) -> bool:
     """Whether a column of this name holds no expression values, even if it holds numbers."""
     key = name_key(column)
-    return key == "description" or bool(_GENE_FIELD.fullmatch(key) or _SAMPLE_FIELD.fullmatch(key))
+    return key in ("id", "name", "description") or bool(
+        _GENE_FIELD.fullmatch(key) or _SAMPLE_FIELD.fullmatch(key)
+    )
 
 
 def is_gene_id(name: str) -> bool:

@@ -46,8 +46,8 @@ def read_cls(path: Path) -> list[str]:
     labels = [word for line in lines[2:] for word in line]
     if not labels or lines[0][0] != str(len(labels)):
         raise UserError(
-            f"{path} is not a whole CLS file. It needs a line with the numbers of samples and classes, a line "
-            "of class names, and a label for each sample."
+            f"{path} is not a whole CLS file. It needs a line with the numbers of samples and classes, a "
+            "line of class names, and a label for each sample."
         )
     names, used = lines[1], list(dict.fromkeys(labels))
     if set(used) <= set(names):

@@ -27,8 +27,8 @@ def read_hdf5(path: Path) -> Matrix:
         if "expression" in file:
             return _read_compendium(path, file)
         raise UserError(
-            f"{path} is an HDF5 file, but neither a compendium, AnnData nor ARCHS4: it holds {examples(file)}. "
-            "Save the matrix as .h5ad, Parquet or text."
+            f"{path} is an HDF5 file, but neither a compendium, AnnData nor ARCHS4: it holds "
+            f"{examples(file)}. Save the matrix as .h5ad, Parquet or text."
         )
 
 
@@ -105,7 +105,7 @@ def _read_archs4(path: Path, file: h5py.File) -> Matrix:
         pd.Index(_text(genes)),
         _dense_reader(path, "data/expression", genes_in_rows),
         annotations=notes,
-        aliases={"Ensembl id": _text(file[name]) for name in ensembl},
+        aliases={name: _text(file[name]) for name in ensembl},
         scale="counts" if expression.dtype.kind in "iu" else "auto",
         chunk=(expression.chunks or (1, 1))[genes_in_rows],
     )

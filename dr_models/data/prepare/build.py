@@ -89,8 +89,8 @@ def _choose_genes(
     if is_fixed:
         if not shares.any():
             raise UserError(
-                f"No input has a gene of {listed}, whose ids look like {examples(names, 3)}. Those of the inputs "
-                f"look like {examples(collection.inputs[0].example_genes)}. Map them with --probes."
+                f"No input has a gene of {listed}, whose ids look like {examples(names, 3)}. Those of the "
+                f"inputs look like {examples(collection.inputs[0].example_genes)}. Map them with --probes."
             )
         return np.flatnonzero(shares)
     kept = np.flatnonzero((shares > 0) & (shares >= min_share - 1e-9))
@@ -108,13 +108,13 @@ def _write(
     collection: Collection, kept: np.ndarray, output: Path, earlier_inputs: list[str] | None
 ) -> Summary:
     genes = [collection.spool.genes[at] for at in kept]
-    prints, coverage, means = _survey(collection.spool, kept, genes)
+    prints, digests, coverage, means = _survey(collection.spool, kept, genes)
     _require_coverage(collection, coverage, genes)
     table, unused_columns = quality.join_tables(collection.tables)
 
     usable = coverage >= MIN_COVERAGE
     prints[~usable] = np.nan
-    first = first_copies(prints)
+    first = first_copies(prints, digests)
     quality.merge_copies(table, first)
     stays = usable & (first == np.arange(len(first)))
     samples = table[stays].reset_index(drop=True)
@@ -147,17 +147,19 @@ def _write(
     return Summary(output, collection.inputs, table, len(genes), dropped, unused_columns, n_linked)
 
 
-def _survey(spool: Spool, kept: np.ndarray, genes: list[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each sample's fingerprint and share of measured genes, and each gene's mean."""
-    prints, coverage = [], []
+def _survey(spool: Spool, kept: np.ndarray, genes: list[str]) -> tuple[np.ndarray, ...]:
+    """Each sample's fingerprint, digest and share of measured genes, and each gene's mean."""
+    prints, digests, coverage = [], [], []
     sums, counts = np.zeros(len(genes)), np.zeros(len(genes), int)
     for _, values in spool.blocks(kept):
         measured = ~np.isnan(values)
         prints.append(fingerprint(values, genes))
+        digests += [hash(row.tobytes()) for row in values]
         coverage.append(measured.mean(axis=1))
         sums += values.sum(axis=0, where=measured)
         counts += measured.sum(axis=0)
-    return np.concatenate(prints), np.concatenate(coverage), (sums / counts).astype(np.float32)
+    means = (sums / counts).astype(np.float32)
+    return np.concatenate(prints), np.array(digests), np.concatenate(coverage), means
 
 
 def _require_coverage(collection: Collection, coverage: np.ndarray, genes: list[str]) -> None:

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 _YES, _NO = {"1", "1.0", "true", "t", "yes", "y", "wahr"}, {"0", "0.0", "false", "f", "no", "n", "falsch"}
 _LIST_HEADERS = {"gene", "genes", "geneid", "genename", "genesymbol", "symbol", "id", "x"}
-_LARGEST_MANIFEST = 2**24  # bytes
+_LARGEST_MANIFEST_WORKBOOK = 2**20  # bytes; larger ones are not read just to look
 
 
 @dataclass(frozen=True)
@@ -57,12 +57,12 @@ def _name(path: Path, with_folder: bool) -> str:
 
 
 def _is_manifest(path: Path) -> bool:
-    """Whether a small table has a column `path` in its first rows."""
+    """Whether a table has a column `path` in its first rows."""
     suffix = path.suffix.lower()
-    if path.stat().st_size > _LARGEST_MANIFEST or suffix not in (".tsv", ".csv", ".txt", *text.SPREADSHEETS):
+    if suffix not in (".tsv", ".csv", ".txt", *text.SPREADSHEETS):
         return False
     if suffix in text.SPREADSHEETS:
-        rows = text.read_rows(path)[:20]
+        rows = text.read_rows(path)[:20] if path.stat().st_size < _LARGEST_MANIFEST_WORKBOOK else []
     else:
         with text.open_text(path, errors="replace") as file:
             lines = file.read(2000).splitlines()
@@ -73,14 +73,13 @@ def _is_manifest(path: Path) -> bool:
 def _read_manifest(path: Path, defaults: Input) -> Iterator[Input]:
     table = with_names(read_table(path, ["path"]), ["study", "probes", "orientation", "scale"])
     for row in table.to_dict("records"):
-        item = Input(
+        yield Input(
             _listed_file(path, row["path"]),
             row.get("study", ""),
             _listed_file(path, row["probes"]) if row.get("probes") else defaults.probes,
             row.get("orientation", "").lower() or defaults.orientation,
             row.get("scale", "").lower() or defaults.scale,
         )
-        yield item
 
 
 def _listed_file(manifest: Path, cell: str) -> Path:
@@ -113,7 +112,7 @@ class SampleTable:
         answers = table["keep"].str.lower() if "keep" in table else pd.Series("yes", table.index)
         if len(unclear := answers[~answers.isin(_YES | _NO)]):
             raise UserError(
-                f"{path}: keep is '{unclear.iloc[0]}' for {self._ids[unclear.index[0]]}. Use yes or no in each row."
+                f"{path}: keep is '{unclear.iloc[0]}' for {self._ids[unclear.index[0]]}. Use yes or no."
             )
         self._keep = answers.isin(_YES).to_numpy()
         self._columns = table.drop(columns=["sample", "keep"], errors="ignore")

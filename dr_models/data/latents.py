@@ -1,0 +1,84 @@
+"""Writing latents as they are computed, in the format that the output's extension names."""
+
+import csv
+import gzip
+import io
+from collections.abc import Callable, Iterable
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from dr_models.errors import UserError, import_extra
+from dr_models.files import as_plain_text
+
+OBSM_KEY = "X_latent"
+
+# Fetches the annotations of all samples, for the format that has a place for them.
+Annotations = Callable[[], pd.DataFrame]
+Writer = Callable[[Path, Iterable[pd.DataFrame], Annotations], None]
+
+
+def writer_for(path: Path) -> Writer:
+    name = path.name.lower()
+    if name.removesuffix(".gz").endswith((".tsv", ".txt", ".csv")):
+        return _write_text
+    if name.endswith(".parquet"):
+        return _write_parquet
+    if name.endswith(".h5ad"):
+        import_extra("anndata", "h5ad")
+        return _write_h5ad
+    raise UserError(f"{path}: the extension chooses the format. Use .tsv, .csv, .parquet or .h5ad.")
+
+
+def _write_text(path: Path, blocks: Iterable[pd.DataFrame], _annotations: Annotations) -> None:
+    name = path.name.lower()
+    separator = "," if name.removesuffix(".gz").endswith(".csv") else "\t"
+    opener: Any = gzip.open if name.endswith(".gz") else open
+    with opener(path, "wt", encoding="utf-8", newline="") as file:
+        for number, block in enumerate(blocks):
+            if number == 0:
+                file.write(separator.join(["sample", *block.columns]) + "\n")
+            ids = as_plain_text(pd.DataFrame({"sample": block.index}))["sample"]
+            for sample, row in zip(ids, _joined(block.to_numpy(), separator), strict=True):
+                file.write(f"{_quoted(sample, separator)}{separator}{row}\n")
+
+
+def _joined(values: np.ndarray, separator: str) -> list[str]:
+    """Each row as text that reads back exactly; Arrow formats numbers many times faster than pandas."""
+    cells = pa.array(values.ravel()).cast(pa.string())
+    rows = pa.ListArray.from_arrays(np.arange(len(values) + 1) * values.shape[1], cells)
+    return pc.binary_join(rows, separator).to_pylist()
+
+
+def _quoted(cell: str, separator: str) -> str:
+    line = io.StringIO()
+    csv.writer(line, delimiter=separator).writerow([cell])
+    return line.getvalue().removesuffix("\r\n")
+
+
+def _write_parquet(path: Path, blocks: Iterable[pd.DataFrame], _annotations: Annotations) -> None:
+    tables = (pa.Table.from_pandas(block.rename_axis("sample"), preserve_index=True) for block in blocks)
+    first = next(tables)
+    with pq.ParquetWriter(path, first.schema) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table)
+
+
+def _write_h5ad(path: Path, blocks: Iterable[pd.DataFrame], annotations: Annotations) -> None:
+    # A slash in a name would start an HDF5 group.
+    obs = annotations().rename(columns=lambda name: name.replace("/", "_")).astype("category")
+    import_extra("anndata", "h5ad").AnnData(obs=obs).write_h5ad(path)
+    with h5py.File(path, "r+") as file:
+        start = 0
+        for block in blocks:
+            latents = file.require_dataset(f"obsm/{OBSM_KEY}", (len(obs), block.shape[1]), np.float32)
+            latents[start : start + len(block)] = block.to_numpy()
+            start += len(block)
+        latents.attrs.update({"encoding-type": "array", "encoding-version": "0.2.0"})
