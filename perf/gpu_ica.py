@@ -85,9 +85,7 @@ def compendium() -> None:
     for device in ("cuda", "cpu"):
         seconds, result = timed(lambda: consensus_ica(rows.to(device), IcaSettings(234)), 2)  # noqa: B023
         table.append({"device": device, "seconds": seconds, **summary(result, programs)})
-    print_table(
-        f"Simulated 3,000 x 10,860, 234 components, 25 runs ({torch.get_num_threads()} CPU threads)", table
-    )
+    print_table(f"Simulated 3,000 x 10,860, 25 runs, {torch.get_num_threads()} CPU threads", table)
 
 
 def paper() -> None:

@@ -72,7 +72,7 @@ def orthonormalised(rows: torch.Tensor) -> torch.Tensor:
 def _scatter_eigenpairs(
     rows: Rows, n_components: int | float | None, ranks: Ranks
 ) -> tuple[torch.Tensor, torch.Tensor, float]:
-    """Of rows.T @ rows: the eigenvalues asked for that are not rounding error, their vectors, and the trace."""
+    """Of rows.T @ rows: the eigenvalues asked for, short of rounding error, their vectors, and the trace."""
     like, size = rows[:1], rows.shape[1]
     widths = _subspace_widths(like, n_components)
     if isinstance(n_components, int) and widths and 4 * _PRODUCTS * widths[0] < size:

@@ -11,6 +11,7 @@ import torch
 from dr_models.errors import UserError
 from dr_models.numerics import pca
 from dr_models.numerics.ica.consensus import credible_directions
+from dr_models.numerics.ica.passes import contrasts
 from dr_models.numerics.ica.runs import RunRecord, stream_runs
 from dr_models.numerics.ica.settings import IcaSettings
 from dr_models.numerics.ica.whitening import FindAxes, whiten
@@ -18,6 +19,7 @@ from dr_models.numerics.ranks import ALONE, Ranks
 
 log = logging.getLogger(__name__)
 
+_CONTRAST_NOISE = 0.08  # standard deviation of a Gaussian's log cosh, given its variance
 _SINGLE_GENE = 0.5  # share of a component's sum of squares
 
 
@@ -71,6 +73,7 @@ def consensus_ica(
             f"No component is credible: none of the {len(white)} was found by more than half of the "
             f"{settings.n_runs} runs. The data may be Gaussian noise; if not, lower n_components."
         )
+    _warn_if_gaussian(directions, white)
     return _describe(directions, credibility, whitening, records)
 
 
@@ -81,10 +84,26 @@ def _check_convergence(n_converged: int, settings: IcaSettings) -> None:
         f"{settings.n_runs - n_converged} of {settings.n_runs} ICA runs did not converge in "
         f"max_iter={settings.max_iter} iterations, even from a new start"
     )
-    advice = "Raise max_iter or lower n_components; Gaussian noise has no components to converge to."
+    advice = "Raise max_iter or lower n_components" + (
+        ", or use solver=lbfgs: on nearly Gaussian sources FastICA never settles."
+        if settings.solver == "fastica"
+        else "."
+    )
     if 2 * n_converged <= settings.n_runs:
         raise NoCredibleComponent(f"No component is credible: {problem}. {advice}")
     log.warning("%s, and count as having found nothing. %s", problem, advice)
+
+
+def _warn_if_gaussian(directions: torch.Tensor, white: torch.Tensor) -> None:
+    """In few dimensions, runs agree even on the accidents of a Gaussian sample."""
+    size, n_genes = white.shape
+    by_chance = _CONTRAST_NOISE / n_genes**0.5 * (3 + 2 * size**0.5)
+    if contrasts(directions, white).max() < by_chance:
+        log.warning(
+            "No ICA component is further from Gaussian than chance would make it over %d genes. "
+            "The runs agree, but on what may be noise: use PCA for these data.",
+            n_genes,
+        )
 
 
 def _describe(

@@ -5,9 +5,9 @@ from typing import Any, Self
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils import check_array, check_random_state
-from sklearn.utils.validation import _check_feature_names_in, check_is_fitted, validate_data
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils import Tags, check_array, check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from dr_models.errors import UserError
 from dr_models.numerics.ica.consensus_ica import consensus_ica
@@ -80,14 +80,7 @@ class ConsensusICA(TransformerMixin, BaseEstimator):
             self.n_components, self.n_runs, int(seed), self.solver, self.max_iter, self.tol
         )
         values = validate_data(self, X, dtype=_FLOATS, ensure_min_samples=2, ensure_min_features=2)
-        self.mean_ = values.mean(0, dtype=np.float64)
-        constant = values.min(0) == values.max(0)
-        self.mean_[constant] = values[0, constant]
-        # Subtracted in float64 and rounded once, so that centring removes exactly one dimension.
-        rows = np.subtract(values, self.mean_, out=np.empty(values.shape, np.float32), casting="same_kind")
-        spread = np.sqrt(np.einsum("ij,ij->j", rows, rows, dtype=np.float64) / len(rows))
-        self.scale_ = np.where((spread > 0) & bool(self.standardize), spread, 1.0)
-        rows /= self.scale_.astype(np.float32)
+        rows = self._fit_scaling(values)
         result = consensus_ica(torch.from_numpy(rows).to(_device(self.device)), settings)
         self.components_ = result.components.cpu().numpy()
         self.unmixing_ = result.unmixing.cpu().numpy()
@@ -99,6 +92,17 @@ class ConsensusICA(TransformerMixin, BaseEstimator):
         self.n_single_gene_ = result.n_single_gene
         self.explained_variance_ratio_ = result.explained_variance
         return self
+
+    def _fit_scaling(self, values: np.ndarray) -> np.ndarray:
+        """Returns the centred and scaled values in float32, in units that keep their squares in range."""
+        constant = values.min(0) == values.max(0)
+        self.mean_ = np.where(constant, values[0], values.mean(0, dtype=np.float64))
+        # Subtracted in float64 and rounded once, so that centring removes exactly one dimension.
+        rows = np.subtract(values, self.mean_, out=np.empty(values.shape, np.float32), casting="same_kind")
+        spread = np.sqrt(np.einsum("ij,ij->j", rows, rows, dtype=np.float64) / len(rows))
+        self.scale_ = np.where((spread > 0) & bool(self.standardize), spread, 1.0)
+        rows /= (self.scale_ if self.standardize else spread.max() or self.scale_).astype(np.float32)
+        return rows
 
     def transform(self, X: ArrayLike) -> np.ndarray:
         """Each sample's least-squares activities, and then its mean if `sample_mean` is set."""
@@ -118,9 +122,13 @@ class ConsensusICA(TransformerMixin, BaseEstimator):
         rows = latent[:, :count] @ self.components_ + latent[:, count:].sum(1, keepdims=True)
         return (rows * self.scale_ + self.mean_).astype(latent.dtype)
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
-        check_is_fitted(self)
-        _check_feature_names_in(self, input_features)
+        OneToOneFeatureMixin.get_feature_names_out(self, input_features)  # checks the fit and the names
         names = [f"IC{number}" for number in range(1, self.n_components_ + 1)]
         return np.array(names + ["sample_mean"] * bool(self.sample_mean), dtype=object)
 

@@ -21,7 +21,7 @@ class Genes(Protocol):
 
 class Float32Genes:
     def __init__(self, white: torch.Tensor) -> None:
-        self.blocks = (white,) if white.is_cuda else white.split(max(_CACHED_VALUES // len(white), 1024), 1)
+        self._white = white
 
     def rounded(self, rotation: torch.Tensor) -> torch.Tensor:
         return rotation
@@ -29,7 +29,7 @@ class Float32Genes:
     def sums(self, rotation: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         products, squares = torch.zeros_like(rotation), rotation.new_zeros(len(rotation))
         doubled = 2 * rotation
-        for block in self.blocks:
+        for block in _blocks(self._white):
             half_tanh = (doubled @ block).sigmoid_().sub_(0.5)  # three times as fast as torch.tanh
             products.addmm_(half_tanh, block.T, alpha=2)
             squares.add_(torch.linalg.vector_norm(half_tanh, dim=1).square(), alpha=4)
@@ -92,14 +92,20 @@ class WhiteGenes:
         linear = rotation @ self._covariances[which]
         return _update(rotation, linear, *self._halves[which].sums(rotation), self._counts[which])
 
-    def contrast(self, rotation: torch.Tensor) -> float:
-        """The mean distance of the sources' log cosh from a Gaussian's."""
-        total = rotation.new_zeros(len(rotation), dtype=torch.float64)
-        for block in self._exact.blocks:
-            doubled = (2 * rotation @ block).abs_()
-            total += doubled.sum(1) / 2
-            total -= doubled.sigmoid_().log_().sum(1)
-        return float((total / self.white.shape[1] - math.log(2) - _GAUSSIAN_LOG_COSH).abs().mean())
+
+def contrasts(directions: torch.Tensor, white: torch.Tensor) -> torch.Tensor:
+    """How far the mean log cosh of each source is from a Gaussian's."""
+    total = white.new_zeros(len(directions), dtype=torch.float64)
+    for block in _blocks(white):
+        doubled = (2 * directions @ block).abs_()
+        total += doubled.sum(1) / 2
+        total -= doubled.sigmoid_().log_().sum(1)
+    return (total / white.shape[1] - math.log(2) - _GAUSSIAN_LOG_COSH).abs()
+
+
+def _blocks(white: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    """Pieces whose scores stay in a CPU's cache."""
+    return (white,) if white.is_cuda else white.split(max(_CACHED_VALUES // len(white), 1024), 1)
 
 
 def _update(

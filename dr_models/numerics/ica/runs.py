@@ -14,7 +14,7 @@ import numpy as np
 import psutil
 import torch
 
-from dr_models.numerics.ica.passes import WhiteGenes
+from dr_models.numerics.ica.passes import WhiteGenes, contrasts
 from dr_models.numerics.ica.settings import IcaSettings
 from dr_models.numerics.ica.solvers import SOLVERS
 from dr_models.numerics.ica.store import load_tensors, save_tensors
@@ -132,7 +132,7 @@ class _Runner:
                 if self.stopped.is_set():
                     raise CancelledError
                 if rotation is not None:
-                    contrast = self._genes.contrast(rotation)
+                    contrast = float(contrasts(rotation, white).mean())
                     return rotation, RunRecord(
                         index, iterations, True, contrast, retries, time.perf_counter() - begun
                     )

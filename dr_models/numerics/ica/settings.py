@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 
 from dr_models.errors import UserError
-
-SOLVERS = ("lbfgs", "fastica")
+from dr_models.numerics.ica.solvers import SOLVERS
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ class IcaSettings:
             if not _is_count(value := getattr(self, name), least):
                 raise UserError(f"{name} is {value!r}. Give a whole number, at least {least}.")
             object.__setattr__(self, name, int(value))
-        if self.solver not in SOLVERS:
+        if self.solver not in tuple(SOLVERS):
             raise UserError(f"solver is {self.solver!r}. Choose {' or '.join(SOLVERS)}.")
         if not (_is_fraction(self.tol) and self.tol < 1):
             raise UserError(f"tol is {self.tol!r}. Give a number between 0 and 1, such as 1e-4.")

@@ -1,0 +1,229 @@
+"""Consensus ICA beside its peers, end to end and with equal threads; and whitening at the paper's size."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.linalg
+import torch
+from joblib import Parallel, delayed
+from measure import DR_MODELS, ROOT, SHARED, WORK, print_table, run_parts, run_process, timed
+from sklearn.decomposition import FastICA
+
+from dr_models import ConsensusICA
+from dr_models.data.compendium import open_compendium
+from dr_models.data.simulate import Simulation
+from dr_models.numerics.ica.consensus import credible_directions
+from dr_models.numerics.ica.passes import WhiteGenes, contrasts
+from dr_models.numerics.ica.solvers import lbfgs
+from dr_models.numerics.ica.whitening import whiten
+from dr_models.numerics.pca import principal_axes
+from dr_models.numerics.ranks import ALONE
+
+THREADS = torch.get_num_threads()
+FEW = max(THREADS, 2)  # runs on which a slow peer is timed
+STUDIES = SHARED / "data" / "studies"
+PYTHONS = {
+    "stabilized-ica": ROOT / ".venv-stabilized-ica" / "bin" / "python",
+    "robustica": Path(sys.executable),
+}
+os.environ["PYTHONWARNINGS"] = "ignore"  # peers' workers warn of every run that reaches max_iter
+warnings.filterwarnings("ignore", module="sklearn|picard|fastica_torch")
+
+
+def scikit_learn(white: np.ndarray, seed: int) -> np.ndarray:
+    return FastICA(whiten=False, random_state=seed).fit(white.T).components_
+
+
+def python_picard(white: np.ndarray, seed: int) -> np.ndarray:
+    from picard import picard
+
+    # Its own tolerance of 1e-7 asks for far more than FastICA's stopping test does.
+    return picard(white, whiten=False, centering=False, tol=1e-3, max_iter=200, random_state=seed)[1]
+
+
+def fastica_torch(white: np.ndarray, seed: int) -> np.ndarray:
+    from fastica_torch import FastICA
+
+    return FastICA(whiten=False, random_state=seed).fit(torch.tensor(white).T).components_.numpy()
+
+
+@dataclass(frozen=True)
+class Job:
+    title: str
+    values: np.ndarray  # samples x genes
+    share: float = 0.9
+    n_runs: int = 25
+    standardize: bool = True
+    n_timed: int | None = None  # our runs and scikit-learn's, where all would take too long
+
+    def centred(self) -> np.ndarray:
+        rows = self.values - self.values.mean(0)
+        if self.standardize:
+            rows /= np.maximum(rows.std(0), 1e-6)
+        return rows - rows.mean(1, keepdims=True)
+
+    def scaled(self, seconds: float, in_runs: float, n_timed: int) -> dict[str, Any]:
+        return {"runs timed": n_timed, "seconds": seconds + in_runs * (self.n_runs / n_timed - 1)}
+
+
+def ours(job: Job) -> tuple[dict[str, Any], ConsensusICA]:
+    n_timed = job.n_timed or job.n_runs
+    ica = ConsensusICA(job.share, n_timed, job.standardize, random_state=0, device="cpu")
+    seconds, _ = timed(lambda: ica.fit(job.values))
+    quality = {"contrast": np.mean([run.contrast for run in ica.runs_]), "credible": ica.n_components_}
+    return {"tool": "dr_models", **job.scaled(seconds, seconds, n_timed), **quality}, ica
+
+
+def by_hand(
+    job: Job, solver: Callable[[np.ndarray, int], np.ndarray], size: int, n_timed: int
+) -> dict[str, Any]:
+    """Whiten once in float32, give each core a run of its own, and apply our consensus rule."""
+    Parallel(THREADS)(
+        delayed(solver)(np.random.default_rng(0).laplace(size=(2, 500)).astype("f"), 0) for _ in range(FEW)
+    )
+    start = time.perf_counter()
+    rows = job.centred()
+    top = [len(rows) - size, len(rows) - 1]
+    white = scipy.linalg.eigh(rows @ rows.T, subset_by_index=top)[1].T @ rows
+    white /= white.std(1, keepdims=True)
+    in_runs, found = timed(lambda: Parallel(THREADS)(delayed(solver)(white, seed) for seed in range(n_timed)))
+    rotations = [torch.tensor(rotation, dtype=torch.float32) for rotation in found]
+    n_credible = len(credible_directions(rotations, n_timed)[0])
+    row = job.scaled(time.perf_counter() - start, in_runs, n_timed)
+    row["contrast"] = mean_contrast(torch.cat(rotations).numpy() @ white)
+    if n_timed == (job.n_timed or job.n_runs):
+        row["credible"] = n_credible
+    return {"tool": f"{solver.__name__.replace('_', '-')}, whitened once", **row}
+
+
+def whole_tool(job: Job, tool: str, size: int) -> dict[str, Any]:
+    if not PYTHONS[tool].exists():
+        return {"tool": f"{tool}: not installed (see perf/peers)"}
+    rows, output = WORK / "ica-rows.npy", WORK / "ica-peer.npz"
+    np.save(rows, job.centred())
+    script = ROOT / "perf" / "peers" / "ica_tools.py"
+    subprocess.run(
+        list(map(str, [PYTHONS[tool], script, tool, rows, size, FEW, THREADS, output])), check=True
+    )
+    with np.load(output) as found:
+        times = job.scaled(float(found["seconds"]), float(found["in_runs"]), FEW)
+        return {"tool": tool, **times, "contrast": mean_contrast(found["sources"])}
+
+
+def mean_contrast(sources: np.ndarray) -> float:
+    """Of the sources that a peer's run did not lose to rounding."""
+    sources = sources[sources.std(1) > 0]
+    rows = torch.tensor(sources / sources.std(1, keepdims=True), dtype=torch.float32)
+    return float(torch.cat([contrasts(torch.eye(len(block)), block) for block in rows.split(64)]).mean())
+
+
+def compare(job: Job, every_peer: bool = True) -> ConsensusICA:
+    ConsensusICA(3, 1).fit(np.random.default_rng(0).laplace(size=(8, 500)))  # compiles, or loads, the kernel
+    row, ica = ours(job)
+    size = ica.n_whitened_
+    table = [row, by_hand(job, scikit_learn, size, job.n_timed or job.n_runs)]
+    if every_peer:
+        table += [by_hand(job, solver, size, FEW) for solver in (python_picard, fastica_torch)]
+        table += [whole_tool(job, tool, size) for tool in PYTHONS]
+    for peer in table[1:]:
+        peer["times ours"] = peer["seconds"] / row["seconds"] if "seconds" in peer else ""
+    shape = "{:,} x {:,}".format(*job.values.shape)
+    converged = f"{sum(run.converged for run in ica.runs_)} of our {len(ica.runs_)} runs converged"
+    title = f"{job.title}: {shape}, {size} components, seconds scaled to {job.n_runs} runs, {THREADS} threads"
+    print_table(f"{title}; {converged}", table)
+    return ica
+
+
+def load(path: Path) -> np.ndarray:
+    values = np.vstack([block for _, block in open_compendium(path).blocks()])
+    return values[~np.isnan(values).any(1)]
+
+
+def compendium() -> None:
+    if not (path := WORK / "common.h5").exists():
+        genes = STUDIES / "common_genes.txt"
+        run_process(DR_MODELS, "prepare", *sorted(STUDIES.glob("*.h5")), "--genes", genes, "-o", path)
+    compare(Job("The real compendium's fully measured samples", load(path)))
+
+
+def precise() -> None:
+    files = (SHARED / "data" / "precise" / name for name in ("log_tpm.csv.gz", "S.csv.gz"))
+    expression, published = (pd.read_csv(file, index_col=0).T for file in files)
+    ica = compare(Job("PRECISE", expression.to_numpy(np.float32), 0.99, standardize=False))
+    correlations = np.corrcoef(published[expression.columns], ica.components_)[:92, 92:]
+    print(f"\nPublished components recovered at |r| > 0.9: {(np.abs(correlations).max(1) > 0.9).sum()} of 92")
+
+
+def simulated() -> None:
+    simulation = Simulation(9000, n_programs=120, seed=11)
+    compare(Job("Simulated programs", np.vstack([simulation.study(number, 60) for number in range(7)])))
+    rng = np.random.default_rng(11)
+    mixed = rng.normal(size=(400, 70)) @ rng.standard_t(5, (70, 12_000)) + rng.normal(size=(400, 12_000))
+    job = Job("Simulated independent sources, FastICA's best case", mixed.astype("f"), 70, standardize=False)
+    compare(job, every_peer=False)
+
+
+def studies() -> None:
+    for name, n_timed in {"Pickrell2010": None, "GSE24550": None, "Gordon2002": 10, "TCGA-HNSC": FEW}.items():
+        compare(Job(name, load(STUDIES / f"{name}.h5"), 1.0, 50, n_timed=n_timed), every_peer=False)
+
+
+class Standardised:
+    """A compendium's rows, straight from the file."""
+
+    def __init__(self, path: Path) -> None:
+        self._values = open_compendium(path).memory_map()
+        self.shape = self._values.shape
+        sums = np.zeros((2, self.shape[1]))
+        for start in range(0, self.shape[0], 1024):
+            block = self._values[start : start + 1024].astype(np.float64)
+            sums += block.sum(0), np.einsum("ij,ij->j", block, block)
+        mean, square = sums / self.shape[0]
+        self._mean, self._scale = mean.astype("f"), np.sqrt(square - mean**2).astype("f")
+
+    def __getitem__(self, rows: slice) -> torch.Tensor:
+        return torch.from_numpy((self._values[rows] - self._mean) / self._scale)
+
+
+def whiten_and_iterate(path: Path, size: int, output: Path) -> None:
+    seconds, found = timed(lambda: whiten(Standardised(path), size, ALONE, None, principal_axes))
+    genes = WhiteGenes(found.axes * found.axes.shape[1] ** 0.5)
+    start = torch.linalg.qr(torch.randn(size, size)).Q.contiguous()
+    torch.set_num_threads(1)  # as in a real run
+    steps = lbfgs(genes, start, 1e-4)
+    opening, halves = (timed(lambda n=n: list(islice(steps, n)))[0] for n in (3, 2))
+    more = timed(lambda: genes.rough(start))[0] - timed(lambda: genes.half(start, 0))[0]
+    output.write_text(json.dumps([seconds, opening, halves / 2, halves / 2 + more]))
+
+
+def paper(n_samples: int = 139_786, n_genes: int = 19_863, size: int = 3300, name: str = "paper.h5") -> None:
+    path, output = WORK / name, WORK / "ica-paper.json"
+    if not path.exists():
+        run_process(DR_MODELS, "simulate", "--samples", n_samples, "--genes", n_genes, "-o", path)
+    call = f"from ica import *; whiten_and_iterate(Path({str(path)!r}), {size}, Path({str(output)!r}))"
+    usage = run_process(sys.executable, "-c", call, cwd=ROOT / "perf")
+    whitening, opening, half, whole = json.loads(output.read_text())
+    run = opening + 40 * half + 50 * whole
+    row = {
+        "whitening, s": whitening,
+        "peak private GB": usage.private_gb,
+        "iteration on half of the genes, core-s": half,
+        "on all, core-s": whole,
+        "EXTRAPOLATED hours, 25 runs of 40 + 50 iterations": (whitening + 25 * run / THREADS) / 3600,
+    }
+    print_table(f"Simulated {n_samples:,} x {n_genes:,}, {size:,} components, {THREADS} threads", [row])
+
+
+if __name__ == "__main__":
+    run_parts(compendium, precise, simulated, studies, paper)
