@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -46,9 +47,26 @@ def encode(
     refuse_existing(output, overwrite)
     frozen = FrozenEncoder(encoder)
     file = ExpressionFile(study, probes, orientation, frozen.genes, frozen.probes)
-    with atomic(output) as draft:
+    with _without_repeats(FrozenEncoder.__module__), atomic(output) as draft:
         write(draft, _latents(frozen, file, scale), file.annotations)
     log.info("Wrote %d samples x %d latents to %s.", len(file.samples), len(frozen.latent_names), output)
+
+
+@contextmanager
+def _without_repeats(logger: str) -> Iterator[None]:
+    """The encoder reports the coverage of every block, and it is usually the same."""
+    said: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        new = record.getMessage() not in said
+        said.add(record.getMessage())
+        return new
+
+    logging.getLogger(logger).addFilter(is_new)
+    try:
+        yield
+    finally:
+        logging.getLogger(logger).removeFilter(is_new)
 
 
 def _latents(frozen: "FrozenEncoder", file: "ExpressionFile", scale: str) -> Iterator["pd.DataFrame"]:

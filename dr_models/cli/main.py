@@ -9,7 +9,7 @@ import typer
 from dr_models.errors import UserError
 
 # Each is the function of that name in dr_models/cli/<name>.py, which imports its workflow only when called.
-COMMANDS: tuple[str, ...] = ("prepare", "survival", "survival_simulation", "explore")
+COMMANDS: tuple[str, ...] = ("prepare", "encode", "survival", "survival_simulation", "explore")
 HYDRA_COMMANDS = {"train", "evaluate", "benchmark"}
 _PASS_THROUGH = {"allow_extra_args": True, "ignore_unknown_options": True}
 
