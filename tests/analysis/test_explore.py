@@ -87,7 +87,9 @@ def test_constant_features_and_numbered_groups_change_nothing(tmp_path, table):
 
 def test_lone_samples_and_negative_values_are_handled(tmp_path, table):
     table.iloc[0, -1], table.iloc[1, -1], table.iloc[2, 0] = "<b>$lone^$", "", -500
-    result, page = explore(tmp_path, table)
+    table.iloc[3, 1] = np.inf
+    result, page = explore(tmp_path, table.assign(patient=np.arange(24) // 2))
+    assert "40 features" in page and "several samples" in page
     assert result["df_within"].tolist() == [19] * 3 and result["f"].notna().all()
     assert "group of one: S0" in page and "no group: S1" in page and "Negative values" in page
     assert len(read(tmp_path, "scores")) == 24

@@ -26,7 +26,7 @@ class Prepared:
 
 def prepare(raw: pd.DataFrame, log: bool | None = None, scaling: str = "unit") -> Prepared:
     """Impute, log and scale. With `log=None`, values small enough to be logarithms already are not logged."""
-    frame, notes = _drop_unusable(raw.astype(float).replace([np.inf, -np.inf], np.nan))
+    frame, notes = _drop_unusable(raw.astype(float))
     if n_missing := int(frame.isna().to_numpy().sum()):
         frame = impute(frame)
         notes.append(

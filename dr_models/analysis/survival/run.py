@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from dr_models.analysis.inputs import Source, encode, read_samples
+from dr_models.analysis.inputs import Source, encode, named_patients, read_samples
 from dr_models.analysis.survival import report as sections
 from dr_models.analysis.survival import summary
 from dr_models.analysis.survival.outcome import Outcome, read_events, read_times
@@ -20,8 +20,6 @@ from dr_models.files import write_table
 from dr_models.report.page import Report
 
 log = logging.getLogger(__name__)
-
-_PATIENT_COLUMNS = ("patient", "patient_id")
 
 
 @dataclass(frozen=True)
@@ -44,8 +42,7 @@ def read_cohort(source: Source, columns: Columns) -> Cohort:
     required = [columns.time, columns.event, *filter(None, [columns.patient])]
     if len(set(required)) < len(required):
         raise UserError("--time, --event and --patient must name different columns.")
-    optional = () if columns.patient else _PATIENT_COLUMNS
-    features, table = read_samples(source, required, "--clinical", optional)
+    features, table = read_samples(source, required, "--clinical")
     try:
         time, event = read_times(table[columns.time]), read_events(table[columns.event], columns.event_values)
     except UserError as error:
@@ -62,8 +59,7 @@ def read_cohort(source: Source, columns: Columns) -> Cohort:
             f"Left out for want of a time or event: {(~known).sum()} ({examples(table.index[~known])})."
         )
     features, table = features[known], table[known]
-    named = next((table[name] for name in [columns.patient, *optional] if name in table), None)
-    patients = find_patients(features, named)
+    patients = find_patients(features, named_patients(table, columns.patient))
     if patients.max() + 1 < len(patients):
         notes.append(f"The samples come from {patients.max() + 1} patients; splits keep each one's together.")
     if source.encoder:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.cluster.hierarchy import DisjointSet
 
 from dr_models.data.tables import match_samples, read_table
 from dr_models.errors import UserError
@@ -12,18 +13,15 @@ TRAINING_SHARE = 0.7
 MIN_EVENTS = 10
 
 
-def find_patients(features: pd.DataFrame, named: pd.Series | None) -> np.ndarray:
+def find_patients(features: pd.DataFrame, named: pd.Series) -> np.ndarray:
     """A number for each patient. Samples with identical values are one patient's, whatever their names."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    rows = np.arange(len(features))
-    keys = [pd.Series([hash(row.tobytes()) for row in features.to_numpy()])]
-    if named is not None:
-        keys.append(named.mask(named == "").reset_index(drop=True))
-    firsts = [pd.Series(rows).groupby(key).transform("first").fillna(pd.Series(rows)) for key in keys]
-    ends = np.tile(rows, len(keys)), np.concatenate(firsts).astype(int)
-    return connected_components(coo_array((np.ones(len(ends[0])), ends), (len(rows), len(rows))))[1]
+    rows = range(len(features))
+    patients = DisjointSet(rows)
+    first_row: dict[object, int] = {}
+    for row, values, name in zip(rows, features.to_numpy(), named, strict=True):
+        for key in filter(pd.notna, (hash(values.tobytes()), name)):
+            patients.merge(row, first_row.setdefault(key, row))
+    return pd.factorize(np.array([patients[row] for row in rows]))[0]
 
 
 def draw_splits(event: np.ndarray, patients: np.ndarray, n_splits: int, seed: int) -> list[np.ndarray]:
