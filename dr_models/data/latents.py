@@ -74,7 +74,9 @@ def _write_parquet(path: Path, blocks: Iterable[pd.DataFrame], _annotations: Ann
 def _write_h5ad(path: Path, blocks: Iterable[pd.DataFrame], annotations: Annotations) -> None:
     # A slash in a name would start an HDF5 group.
     obs = annotations().rename(columns=lambda name: name.replace("/", "_")).astype("category")
-    import_extra("anndata", "h5ad").AnnData(obs=obs).write_h5ad(path)
+    anndata = import_extra("anndata", "h5ad")
+    with anndata.settings.override(allow_write_nullable_strings=True):  # pandas 3's text is nullable
+        anndata.AnnData(obs=obs).write_h5ad(path)
     with h5py.File(path, "r+") as file:
         start = 0
         for block in blocks:

@@ -95,9 +95,8 @@ def choose_probes(
 ) -> pd.DataFrame:
     """One `probe` and its `column` for each `gene`: an `earlier` choice if there is one, or else by RULE."""
     keys = gene_keys(ids)
-    seniority = {
-        key: at for chosen in earlier.values() for at, key in enumerate(gene_keys(chosen.split(JOIN)))
-    }
+    places = [pair for chosen in earlier.values() for pair in enumerate(chosen.split(JOIN))]
+    seniority = dict(zip(gene_keys(probe for _, probe in places), (at for at, _ in places), strict=True))
     table = pd.DataFrame({"gene": [genes.get(key) for key in keys], "probe": ids, "key": keys})
     table = table.rename_axis("column").reset_index().dropna(subset="gene")
     candidates = pd.DataFrame(values[:, table["column"]])

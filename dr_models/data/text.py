@@ -91,10 +91,18 @@ def find_header(rows: Sequence[Row]) -> int:
         following = rows[index + 1] if index + 1 < len(rows) else []
         if row[0].startswith("#") and not (len(row) == len(following) and is_data(following)):
             continue
+        if len(row) < len(following) and _starts_table(rows[index + 1 : index + 3]):
+            continue  # a title with a comma in it
         # Above a single column of numbers, R and pandas write a header of one name.
         lone_name = usual == 2 and index and filled[index - 1] == 1 and is_data(row)
         return index - 1 if lone_name else index
     return 0
+
+
+def _starts_table(rows: Sequence[Row]) -> bool:
+    """Whether a full row of names has numbers below it."""
+    has_numbers = [any(map(is_number, row[1:50])) for row in rows]
+    return has_numbers == [False, True] and not any(cell.lower() in MISSING for cell in rows[0][1:])
 
 
 def lacks_corner(header: Row, body: Sequence[Row]) -> bool:

@@ -85,7 +85,8 @@ def test_h5ad(tmp_path, layout):
         {"kind": pd.Categorical(["a", None, "b", "a"]), "age": pd.array([1, None, 3, 4], "Int64")},
         index=pd.Index(list("wxyz"), dtype=object),
     )
-    anndata.AnnData(layout(values), obs).write_h5ad(tmp_path / "a.h5ad")
+    with anndata.settings.override(allow_write_nullable_strings=True):
+        anndata.AnnData(layout(values), obs).write_h5ad(tmp_path / "a.h5ad")
     file = ExpressionFile(tmp_path / "a.h5ad")
     np.testing.assert_array_equal(file.read(), values)
     np.testing.assert_array_equal(file.read(slice(1, 3)), values[1:3])

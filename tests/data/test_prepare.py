@@ -95,6 +95,11 @@ def test_an_outlier_is_flagged_and_an_empty_sample_dropped(save, out):
     assert samples.query("outlier == 'yes'")["sample"].tolist() == ["study1_4"]
 
 
+def test_a_centred_study_among_others_is_pointed_out(save, out):
+    summary = prepare([save("a.tsv", study(1)), save("ratios.tsv", study(2) - study(2).mean())], out)
+    assert summary.lines()[-1].startswith("Check ratios:")
+
+
 def test_a_manifest_mixes_platforms_and_later_studies_get_the_same_probe(save, out):
     def on_probes(table, offset):
         return pd.concat([table.add_suffix("_a_at"), table.add_suffix("_b_at") + offset], axis=1)

@@ -108,6 +108,11 @@ def test_samples_with_names_like_annotations_or_comments_are_not_lost(tmp_path, 
     assert_same(read_expression(written(tmp_path, table.T.to_csv())), table.T)
 
 
+def test_a_title_with_a_comma_above_a_narrow_table(tmp_path):
+    frame = read_expression(written(tmp_path, "Table 1, final\ngene,a,b\nMYC,1,2\nTP53,3,4\n"))
+    assert frame.to_dict("index") == {"a": {"MYC": 1, "TP53": 3}, "b": {"MYC": 2, "TP53": 4}}
+
+
 def test_counts_whose_ids_are_not_in_the_first_column(tmp_path):
     frame = read_expression(written(tmp_path, "a,gene,b\n5,TP53,6\n7,MYC,0\n"))
     assert_same(frame, pd.DataFrame([[5, 7], [6, 0]], ["a", "b"], ["TP53", "MYC"]))

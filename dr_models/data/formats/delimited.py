@@ -192,6 +192,8 @@ def _cut_regular(block: str, separator: str, width: int) -> pa.Array | None:
     newlines = codes == ord("\n")
     ends = np.flatnonzero(newlines | (codes == ord(separator)))
     if b'"' in data:
+        if b'""' in data:
+            return None
         ends = ends[~np.logical_xor.accumulate(codes == ord('"'))[ends]]
     if (
         width < 2
@@ -207,7 +209,7 @@ def _cut_regular(block: str, separator: str, width: int) -> pa.Array | None:
     for first, second in zip(
         cells.take(first_rows).to_pylist(), cells.take(first_rows + 1).to_pylist(), strict=True
     ):
-        if first.startswith(("#", "!")) or '"' in first or (not second and (not first or " " in first)):
+        if first.startswith(("#", "!")) or (not second and (not first or " " in first)):
             return None
     return cells
 

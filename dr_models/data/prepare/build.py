@@ -4,27 +4,24 @@ import logging
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
-from dr_models.data import probes as probe_choice
 from dr_models.data.compendium import open_compendium, write_compendium
-from dr_models.data.fingerprints import fingerprint, first_copies
 from dr_models.data.genes import gene_keys
-from dr_models.data.prepare import samples as quality
+from dr_models.data.prepare import quality
 from dr_models.data.prepare.collect import Collection
 from dr_models.data.prepare.inputs import Input, SampleTable, list_inputs, read_gene_list
 from dr_models.data.prepare.spool import Spool
 from dr_models.data.prepare.summary import Summary
+from dr_models.data.probes import RULE
 from dr_models.errors import UserError, examples
 from dr_models.files import refuse_existing
 
-log = logging.getLogger(__name__)
-
-MIN_COVERAGE = 0.25  # the share of the compendium's genes that a sample must have
 _BAR = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
 
 
@@ -64,7 +61,8 @@ def prepare(
         if chosen:
             chosen.check_used(collection.example_samples)
         kept = _choose_genes(collection, genes, wanted is not None, min_share)
-        summary = _write(collection, kept, output, earlier.notes.get("inputs", []) if earlier else None)
+        names = (earlier.notes.get("inputs", []) if earlier else []) + [item.path.name for item in inputs]
+        summary = _write(collection, kept, output, {"inputs": names, "probe_rule": RULE})
     summary.log()
     summary.write_report()
     return summary
@@ -104,69 +102,34 @@ def _choose_genes(
     return kept[gene_keys(names[at] for at in kept).argsort()]
 
 
-def _write(
-    collection: Collection, kept: np.ndarray, output: Path, earlier_inputs: list[str] | None
-) -> Summary:
-    genes = [collection.spool.genes[at] for at in kept]
-    prints, digests, coverage, means = _survey(collection.spool, kept, genes)
-    _require_coverage(collection, coverage, genes)
+def _write(collection: Collection, kept: np.ndarray, output: Path, notes: dict[str, Any]) -> Summary:
+    spool = collection.spool
+    genes = [spool.genes[at] for at in kept]
+    found = quality.survey((values for _, values in spool.blocks(kept)), genes)
+    _require_coverage(collection, found.coverage, genes)
     table, unused_columns = quality.join_tables(collection.tables)
+    samples, verdicts = quality.screen(table, found)
 
-    usable = coverage >= MIN_COVERAGE
-    prints[~usable] = np.nan
-    first = first_copies(prints, digests)
-    quality.merge_copies(table, first)
-    stays = usable & (first == np.arange(len(first)))
-    samples = table[stays].reset_index(drop=True)
-    n_linked = quality.link_accessions(samples)
-    samples["sample"] = quality.unique_ids(samples)
-    distances, outliers = quality.outlyingness(prints[stays], samples["study"])
-    samples["outlier"] = np.where(outliers, "yes", "")
-
-    paths = [Path(item.path).name for item in collection.inputs]
-    notes = {
-        "inputs": paths if earlier_inputs is None else earlier_inputs + paths[1:],
-        "probe_rule": probe_choice.RULE,
-    }
-    keys = set(gene_keys(genes))
-    probes = {
-        gene: probe
-        for (gene, probe), key in zip(collection.probes.items(), gene_keys(collection.probes), strict=True)
-        if key in keys
-    }
-    with write_compendium(output, genes, samples, probes, notes) as writer:
-        for rows, values in collection.spool.blocks(kept):
+    stays = verdicts["stays"].to_numpy()
+    with write_compendium(output, genes, samples, _probes_of(genes, collection.probes), notes) as writer:
+        for rows, values in spool.blocks(kept):
             if len(values := values[stays[rows]]):
                 measured = ~np.isnan(values)
-                writer.append(np.where(measured, values, means), measured)
-
-    table = table[["sample", "study"]].assign(coverage=coverage, stays=stays, first=first, distance=np.nan)
-    table.loc[stays, "distance"] = distances
-    table["outlier"] = table.index.isin(table.index[stays][outliers])
-    dropped = pd.Index(collection.spool.genes).delete(kept).tolist()
-    return Summary(output, collection.inputs, table, len(genes), dropped, unused_columns, n_linked)
+                writer.append(np.where(measured, values, found.means), measured)
+    dropped = pd.Index(spool.genes).delete(kept).tolist()
+    return Summary(output, collection.inputs, verdicts, len(genes), dropped, unused_columns)
 
 
-def _survey(spool: Spool, kept: np.ndarray, genes: list[str]) -> tuple[np.ndarray, ...]:
-    """Each sample's fingerprint, digest and share of measured genes, and each gene's mean."""
-    prints, digests, coverage = [], [], []
-    sums, counts = np.zeros(len(genes)), np.zeros(len(genes), int)
-    for _, values in spool.blocks(kept):
-        measured = ~np.isnan(values)
-        prints.append(fingerprint(values, genes))
-        digests += [hash(row.tobytes()) for row in values]
-        coverage.append(measured.mean(axis=1))
-        sums += values.sum(axis=0, where=measured)
-        counts += measured.sum(axis=0)
-    means = (sums / counts).astype(np.float32)
-    return np.concatenate(prints), np.array(digests), np.concatenate(coverage), means
+def _probes_of(genes: list[str], probes: dict[str, str]) -> dict[str, str]:
+    by_key = dict(zip(gene_keys(probes), probes.values(), strict=True))
+    return {gene: by_key[key] for gene, key in zip(genes, gene_keys(genes), strict=True) if key in by_key}
 
 
 def _require_coverage(collection: Collection, coverage: np.ndarray, genes: list[str]) -> None:
     for item in collection.inputs:
-        if len(shares := coverage[item.rows]) and shares.max() < MIN_COVERAGE:
+        if len(shares := coverage[item.rows]) and shares.max() < quality.MIN_COVERAGE:
             raise UserError(
                 f"{item.path} has {shares.max():.0%} of the compendium's {len(genes):,} genes, and "
-                f"{MIN_COVERAGE:.0%} are needed. Its ids look like {examples(item.example_genes)}, the "
-                f"compendium's like {examples(genes, 3)}. Map them with --probes, or leave the file out."
+                f"{quality.MIN_COVERAGE:.0%} are needed. Its ids look like {examples(item.example_genes)}, "
+                f"the compendium's like {examples(genes, 3)}. Map them with --probes, or leave the file out."
             )

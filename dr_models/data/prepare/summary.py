@@ -20,11 +20,10 @@ _MAX_ROWS = 5000  # of a table in the report
 class Summary:
     output: Path
     inputs: list[InputSummary]
-    samples: pd.DataFrame  # all that were read: sample, study, coverage, stays, first, distance, outlier
+    samples: pd.DataFrame  # all that were read, as `quality.screen` describes them
     n_genes: int
     dropped_genes: list[str]
     unused_columns: list[str]
-    n_linked: int  # accessions that occur with differing values
 
     @property
     def report_path(self) -> Path:
@@ -58,19 +57,23 @@ class Summary:
         gaps = kept.loc[kept["coverage"] < 1, "study"].unique()
         filled = f"Filled {1 - kept['coverage'].mean():.2%} of the values and marked them as not measured"
         lines.append(f"{filled}, in {examples(gaps)}." if len(gaps) else "No value had to be filled.")
+        ids = kept["sample"]
         events = [
             ("Dropped genes that too few studies measured", self.dropped_genes),
             ("Dropped duplicate samples", self.copies["sample"]),
             ("Dropped samples with too few of the genes", self.sparse["sample"]),
+            ("Kept, under study:id, other samples with an earlier one's id", ids[ids.duplicated()]),
             ("Flagged outlying samples, which stay", kept.loc[kept["outlier"], "sample"]),
             ("Dropped rarely filled annotation columns", self.unused_columns),
         ]
         lines += [f"{event}: {len(names):,} ({examples(names)})." for event, names in events if len(names)]
         if n_unlisted := sum(item.n_samples for item in self.inputs) - len(self.samples):
             lines.append(f"Left out {n_unlisted:,} samples that --samples does not list or keep.")
-        if self.n_linked:
+        centred = kept.groupby("study")["centred"].mean() > 0.5
+        if centred.any() and not centred.all():
             lines.append(
-                f"{self.n_linked:,} accessions recur with other values; each stays together in splits."
+                f"Check {examples(centred.index[centred])}: unlike the other studies, many values are "
+                "negative, as in ratios or data centred by gene."
             )
         return lines
 

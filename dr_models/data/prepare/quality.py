@@ -2,13 +2,16 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from dr_models.data.fingerprints import fingerprint, first_copies
 from dr_models.data.text import made_unique
 
+MIN_COVERAGE = 0.25  # the share of the compendium's genes that a sample must have
 MAX_ANNOTATIONS = 50
 _ALWAYS = ("sample", "study", "patient", "also_in", "label")
 _ACCESSION = r"GSM\d+|[SED]R[RX]\d+"
@@ -27,7 +30,53 @@ def join_tables(tables: Sequence[pd.DataFrame]) -> tuple[pd.DataFrame, list[str]
     return joined if filled["label"] else joined.drop(columns="label"), others[MAX_ANNOTATIONS:]
 
 
-def merge_copies(samples: pd.DataFrame, first: np.ndarray) -> None:
+@dataclass(frozen=True)
+class Survey:
+    prints: np.ndarray  # for each sample: its fingerprint,
+    digests: np.ndarray  # a hash of all its values,
+    coverage: np.ndarray  # and the share of genes that it has
+    means: np.ndarray  # of each gene
+
+
+def survey(blocks: Iterable[np.ndarray], genes: list[str]) -> Survey:
+    prints, digests, coverage = [], [], []
+    sums, counts = np.zeros(len(genes)), np.zeros(len(genes), int)
+    for values in blocks:
+        measured = ~np.isnan(values)
+        prints.append(fingerprint(values, genes))
+        digests += [hash(row.tobytes()) for row in values]
+        coverage.append(measured.mean(axis=1))
+        sums += values.sum(axis=0, where=measured)
+        counts += measured.sum(axis=0)
+    means = (sums / counts).astype(np.float32)
+    return Survey(np.concatenate(prints), np.array(digests), np.concatenate(coverage), means)
+
+
+def screen(table: pd.DataFrame, found: Survey) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The table of the samples that stay, and what was found out about every sample."""
+    usable = found.coverage >= MIN_COVERAGE
+    # A sample that goes anyway must not take its fuller copy with it.
+    prints = np.where(usable[:, None], found.prints, np.nan)
+    first = first_copies(prints, found.digests)
+    stays = usable & (first == np.arange(len(first)))
+    distances, outliers = _outlyingness(prints, table["study"].where(stays))
+
+    _merge_copies(table, first)
+    samples = table.assign(outlier=np.where(outliers, "yes", ""))[stays].reset_index(drop=True)
+    _link_accessions(samples)
+    samples["sample"] = _unique_ids(samples)
+    centred = (prints < 0).sum(axis=1) > 0.3 * (~np.isnan(prints)).sum(axis=1)
+    return samples, table[["sample", "study"]].assign(
+        coverage=found.coverage,
+        stays=stays,
+        first=first,
+        distance=distances,
+        outlier=outliers,
+        centred=centred,
+    )
+
+
+def _merge_copies(samples: pd.DataFrame, first: np.ndarray) -> None:
     """Let each sample that stays record the studies of its copies, and their patient if it has none."""
     for rows in _groups(first):
         _link_studies(samples, rows)
@@ -35,18 +84,16 @@ def merge_copies(samples: pd.DataFrame, first: np.ndarray) -> None:
         samples.loc[rows[0], "patient"] = next(filter(None, patients), "")
 
 
-def link_accessions(samples: pd.DataFrame) -> int:
+def _link_accessions(samples: pd.DataFrame) -> None:
     """Tie together samples of one accession whose values differ: one array, processed in two ways."""
     ids = samples["sample"]
     numbers = np.where(ids.str.fullmatch(_ACCESSION), pd.factorize(ids)[0], -1 - np.arange(len(ids)))
-    groups = _groups(numbers)
-    for rows in groups:
+    for rows in _groups(numbers):
         _link_studies(samples, rows)
         patients = samples["patient"].iloc[rows]
         samples.loc[rows, "patient"] = patients.mask(
             patients == "", next(filter(None, patients), ids[rows[0]])
         )
-    return len(groups)
 
 
 def _groups(numbers: np.ndarray) -> list[np.ndarray]:
@@ -63,13 +110,13 @@ def _link_studies(samples: pd.DataFrame, rows: np.ndarray) -> None:
     ]
 
 
-def unique_ids(samples: pd.DataFrame) -> list[str]:
+def _unique_ids(samples: pd.DataFrame) -> list[str]:
     """The sample ids, with `study:` before those that an earlier sample has."""
     ids = samples["sample"]
     return made_unique(ids.mask(ids.duplicated(), samples["study"] + ":" + ids))
 
 
-def outlyingness(prints: np.ndarray, studies: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+def _outlyingness(prints: np.ndarray, studies: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     """Each sample's distance from its study's median profile, over the usual one; and whether it stands out.
 
     An outlier is more than twice as far as usual, and beyond Tukey's outer fence.
