@@ -9,7 +9,16 @@ import typer
 from dr_models.errors import UserError
 
 # Each is the function of that name in dr_models/cli/<name>.py, which imports its workflow only when called.
-COMMANDS: tuple[str, ...] = ("prepare", "encode", "survival", "survival_simulation", "explore")
+COMMANDS: tuple[str, ...] = (
+    "simulate",
+    "train",
+    "evaluate",
+    "prepare",
+    "encode",
+    "survival",
+    "survival_simulation",
+    "explore",
+)
 HYDRA_COMMANDS = {"train", "evaluate", "benchmark"}
 _PASS_THROUGH = {"allow_extra_args": True, "ignore_unknown_options": True}
 
@@ -23,13 +32,16 @@ def build_app() -> typer.Typer:
     return app
 
 
-def main(command: str | None = None) -> None:
-    """Run `command`, or the one named on the command line; a user's mistake ends without a traceback."""
+def show_log() -> None:
     log = logging.getLogger("dr_models")
     log.handlers, log.propagate = [logging.StreamHandler()], False
     log.setLevel(logging.INFO)
+
+
+def main(command: str | None = None) -> None:
+    """Run `command`, or the one named on the command line; a user's mistake ends without a traceback."""
+    show_log()
     try:
-        # sys.argv stays as it is: Lightning starts the other ranks from it.
         typer.main.get_command(build_app())([command, *sys.argv[1:]] if command else None, "dr-models")
     except (UserError, OSError) as error:
         sys.exit(f"Error: {error}")

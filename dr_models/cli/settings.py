@@ -21,11 +21,9 @@ CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / 
 
 def run_with_hydra(config_name: str, task: Callable[[dict[str, Any]], Any], arguments: list[str]) -> None:
     """Call `task` with the composed settings: once, or for each trial under -m."""
-    command_line = sys.argv
 
     def run(config: DictConfig) -> Any:
-        with patch.object(sys, "argv", command_line):
-            return task(OmegaConf.to_container(config, resolve=True, throw_on_missing=True))  # type: ignore[arg-type]
+        return task(OmegaConf.to_container(config, resolve=True, throw_on_missing=True))  # type: ignore[arg-type]
 
     # Hydra reads its arguments from sys.argv, and without this variable prints tracebacks of its own.
     with patch.object(sys, "argv", [sys.argv[0], *arguments]), patch.dict(os.environ, HYDRA_FULL_ERROR="1"):

@@ -10,7 +10,10 @@ from tqdm import tqdm
 
 from dr_models.data.compendium import write_compendium
 from dr_models.errors import UserError
-from dr_models.files import write_table
+from dr_models.files import write_table, write_text
+
+BUILT_IN = {"n_genes": 2000, "n_programs": 24}
+BUILT_IN_SAMPLES = 3000
 
 _GENES_A_PROGRAM = 20  # so the default count of programs grows with the genes
 _SAMPLES_A_STUDY = 60
@@ -63,7 +66,7 @@ class Simulation:
                 writer.append(self.study(number, size))
 
     def write_phenotype_studies(self, folder: Path) -> None:
-        """Two pairs of small labelled studies, none of them in the compendium, with their index."""
+        """Two pairs of small labelled studies, none of them in the compendium, their index, and the programs' genes."""
         labels = np.resize(["control", "case"], _PHENOTYPE_SAMPLES)
         index = pd.DataFrame({"id": ["strong-a", "strong-b", "weak-a", "weak-b"]})
         index["pair_id"] = ["strong", "strong", "weak", "weak"]
@@ -75,11 +78,13 @@ class Simulation:
                 writer.append(self.study(2**31 + number, len(labels), shift))
             write_table(folder / f"{name}.samples.tsv", samples.assign(label=labels))
         write_table(folder / "index.tsv", index)
+        write_text(folder / "programs.gmt", "".join(self._gene_sets()))
 
-    def gene_sets(self) -> dict[str, list[str]]:
-        """The genes of each planted program."""
-        members = np.split(self.genes[self.programs.indices], self.programs.indptr[1:-1])
-        return {f"SIMULATED_PROGRAM_{number + 1}": list(genes) for number, genes in enumerate(members)}
+    def _gene_sets(self) -> Iterator[str]:
+        for number, genes in enumerate(
+            np.split(self.genes[self.programs.indices], self.programs.indptr[1:-1])
+        ):
+            yield "\t".join([f"SIMULATED_PROGRAM_{number + 1}", "planted", *genes]) + "\n"
 
     def _study_sizes(self, n_samples: int) -> Iterator[int]:
         rng = np.random.default_rng([self.seed, 2])

@@ -10,6 +10,7 @@ from tqdm import tqdm
 
 from dr_models.data.compendium import Compendium, open_compendium
 from dr_models.data.fingerprints import fingerprint, first_copies
+from dr_models.data.simulate import BUILT_IN, BUILT_IN_SAMPLES, Simulation
 from dr_models.dataset.cache import Cache, digest, load_arrays, save_arrays, save_blocks
 from dr_models.errors import UserError
 
@@ -24,7 +25,9 @@ class Survey:
     digests: dict[str, str]  # of the content, not of the file: they survive moving and repacking
 
 
-def survey(path: Path, cache: Cache) -> Survey:
+def survey(path: Path | None, cache: Cache) -> Survey:
+    """Of the compendium at `path`, or of the built-in simulated one."""
+    path = path or cache.folder("simulated", [], _simulate) / "simulated.h5"
     compendium = open_compendium(path)
     if min(compendium.shape) < 2:
         raise UserError(f"{path} has {compendium.shape[0]} samples and {compendium.shape[1]} genes: too few.")
@@ -39,6 +42,10 @@ def survey(path: Path, cache: Cache) -> Survey:
         "expression values": digest(found["checksums"]),
     }
     return Survey(compendium, values, found.get("measured"), found["prints"], found["first_copy"], digests)
+
+
+def _simulate(folder: Path) -> None:
+    Simulation(**BUILT_IN).write_compendium(folder / "simulated.h5", BUILT_IN_SAMPLES)
 
 
 def _scan(compendium: Compendium, folder: Path) -> None:

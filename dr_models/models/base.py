@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -20,6 +20,7 @@ from dr_models.numerics.ranks import Ranks
 log = logging.getLogger(__name__)
 
 _VALIDATION_BATCH = 1024
+_LEAST_GAIN = 5e-4
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,25 @@ class Job:
     folder: Path
     may_hold: Callable[[int], bool]  # whether so many bytes may be copied to the device
     stop_if_asked: Callable[[], None]  # all ranks must call it at the same point
+
+
+@dataclass
+class Progress:
+    """Where a run stands. Data order and noise follow from it and the seed, so no RNG state is kept."""
+
+    epoch: int = 0  # finished ones
+    batch: int = 0  # finished in the current epoch
+    step: int = 0
+    history: list[dict[str, float]] = field(default_factory=list)  # one record a validation
+
+    @property
+    def best(self) -> dict[str, float]:
+        """The record of the best checkpoint. A gain too small to be more than chance does not count."""
+        best = self.history[0]
+        for record in self.history:
+            if record["validation/score"] < best["validation/score"] * (1 - _LEAST_GAIN):
+                best = record
+        return best
 
 
 class EncoderModel(LightningModule):
@@ -47,6 +67,8 @@ class EncoderModel(LightningModule):
     def __init__(self) -> None:
         super().__init__()
         self.details: dict[str, Any] = {}  # plain values, for the report and the sweep's table
+        self.progress = Progress()
+        self.optimizer_states: list[dict[str, Any]] = []  # to resume from
         self.validation: dict[str, float] = {}
         self._sums: dict[str, Tensor] = {}
 
@@ -65,6 +87,10 @@ class EncoderModel(LightningModule):
         """Get ready to validate, and to train, the network that it now has."""
         self.job = job
         self.examples: GeneExamples | ScoreExamples = self.make_examples()
+
+    def has_converged(self) -> bool:
+        """Whether to stop early."""
+        return False
 
     def make_examples(self) -> GeneExamples | ScoreExamples:
         return GeneExamples(self.job.matrix)

@@ -1,6 +1,5 @@
 """Models that learn by gradient descent."""
 
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -15,16 +14,6 @@ from dr_models.networks.axes import AxesNetwork
 from dr_models.numerics.ranger import Ranger
 
 
-@dataclass
-class Progress:
-    """Where a run stands. Data order and noise follow from it and the seed, so no RNG state is kept."""
-
-    epoch: int = 0  # finished ones
-    batch: int = 0  # finished in the current epoch
-    step: int = 0
-    history: list[dict[str, float]] = field(default_factory=list)  # one record a validation
-
-
 class GradientModel(EncoderModel):
     FREE_ON_RESUME = frozenset({"patience"})
 
@@ -34,12 +23,23 @@ class GradientModel(EncoderModel):
         self.weight_decay = checks.number("model.weight_decay", weight_decay, zero=True)
         self.patience = checks.whole("model.patience", patience)
         self._batch_size = None if batch_size is None else checks.whole("model.batch_size", batch_size)
-        self.progress = Progress()
-        self.optimizer_state: dict[str, Any] | None = None  # to resume from
 
     def batch_size(self, n_training: int) -> int:
         """Over all ranks. Left open, it is the largest of 128 to 1,024 that leaves 32 steps an epoch."""
         return self._batch_size or max([128, *(size for size in (256, 512, 1024) if n_training >= 32 * size)])
+
+    def count_steps(self, max_epochs: int | None, max_steps: int) -> int | None:
+        """How many are left under Lightning's limits, where -1 is none; None if there is no end."""
+        n_training = self.job.matrix.training.shape[0]
+        an_epoch, progress = -(-n_training // self.batch_size(n_training)), self.progress
+        limits = [max_steps - progress.step] if max_steps != -1 else []
+        if max_epochs is not None and max_epochs != -1:
+            limits.append((max_epochs - progress.epoch) * an_epoch - progress.batch)
+        return max(min(limits), 0) if limits else None
+
+    def has_converged(self) -> bool:
+        history = self.progress.history
+        return bool(history) and history[-1]["epoch"] - self.progress.best["epoch"] >= self.patience
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         """This rank's part of each loss of the whole batch."""
@@ -68,9 +68,8 @@ class GradientModel(EncoderModel):
 
     def configure_optimizers(self) -> Ranger:
         optimizer = Ranger(self.network.parameters(), self.lr, self.weight_decay)
-        if self.optimizer_state:
-            optimizer.load_state_dict(self.optimizer_state)
-            self.optimizer_state = None
+        if self.optimizer_states:
+            optimizer.load_state_dict(self.optimizer_states.pop())
         return optimizer
 
 

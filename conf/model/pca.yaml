@@ -1,0 +1,2 @@
+name: pca
+n_latent: 1024

@@ -1,0 +1,5 @@
+defaults:
+  - default
+
+devices: auto         # every GPU, or two CPU processes
+strategy: ddp

@@ -1,0 +1,23 @@
+"""`dr-models train`."""
+
+import typer
+
+
+def train(context: typer.Context) -> None:
+    """Train an encoder on a compendium.
+
+    Settings are Hydra overrides; `--cfg job` shows them all, and -m sweeps over lists.
+    The models are ae, ae_plain, avae, cica and pca.
+
+    \b
+    Examples:
+      dr-models train model=ae data.path=compendium.h5 name=my-ae
+      dr-models train model=cica data.path=compendium.h5 trainer=ddp trainer.devices=4
+      dr-models train -m model=ae data.path=compendium.h5 model.n_latent=64,256
+      dr-models train name=my-ae resume=true trainer.max_epochs=400
+    """
+    from dr_models.cli.settings import run_with_hydra
+    from dr_models.cli.sweeps import register_resolvers, train_task, with_earlier_overrides
+
+    register_resolvers()
+    run_with_hydra("train", train_task, with_earlier_overrides(context.args))

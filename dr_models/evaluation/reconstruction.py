@@ -1,0 +1,60 @@
+"""How well a network gives back the rows that it encodes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dr_models.dataset.matrix import Matrix
+from dr_models.networks.base import Network
+from dr_models.networks.variational import VariationalAutoencoder, kl_divergence
+
+_ACTIVE_VARIANCE = 0.01  # of a unit's mean over samples, as in Burda et al. 2016
+
+
+@dataclass(frozen=True)
+class Reconstruction:
+    """Errors count measured values only."""
+
+    mse: float  # in each gene's training standard deviations
+    mse_log2: float
+    sample_errors: np.ndarray
+    latents: Tensor
+    kl: float | None
+
+
+def reconstruct(network: Network, matrix: Matrix, rows: np.ndarray) -> Reconstruction:
+    by_gene = torch.zeros(len(matrix.genes), dtype=torch.float64, device=matrix.device)
+    by_sample, latents, divergences = [], [], []
+    for block in matrix.blocks(rows):
+        genes, measured = matrix.rows(block)
+        latents.append(network.encode(genes))
+        if isinstance(network, VariationalAutoencoder):
+            divergences.append(kl_divergence(*network.infer(genes @ network.axes.T)))
+        errors = network.decode(latents[-1]).sub_(genes).square_()
+        if measured is not None:
+            errors.mul_(measured)
+        by_gene += errors.sum(0)
+        by_sample.append(errors.sum(1))
+    counts = matrix.n_measured[rows]
+    return Reconstruction(
+        mse=float(by_gene.sum()) / int(counts.sum()),
+        mse_log2=float(by_gene @ matrix.scaler.scale.double().square()) / int(counts.sum()),
+        sample_errors=torch.cat(by_sample).cpu().numpy() / np.maximum(counts, 1),
+        latents=torch.cat(latents),
+        kl=float(torch.cat(divergences).mean()) if divergences else None,
+    )
+
+
+def count_active_units(means: Tensor) -> int:
+    return int((means.var(0) > _ACTIVE_VARIANCE).sum())
+
+
+def covariance_factor(network: Network, latents: Tensor) -> Tensor:
+    """A matrix F with F.T @ F proportional to the decoded genes' covariance, and no more rows than needed."""
+    features = torch.cat([network.expand(block) for block in latents.split(4096)])
+    features -= features.mean(0)
+    if len(features) > features.shape[1]:
+        features = torch.linalg.qr(features, mode="r").R
+    return network.read_out(features).sub_(network.read_out(torch.zeros_like(features[:1])))

@@ -1,0 +1,142 @@
+"""A run's report."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from dr_models.dataset.matrix import Matrix
+from dr_models.dataset.splits import Part
+from dr_models.errors import examples
+from dr_models.evaluation import figures
+from dr_models.evaluation.metrics import HELD_OUT, Evaluation
+from dr_models.report.page import Report
+
+_LABELS = {
+    "mse": "MSE",
+    "mse_log2": "MSE, log2",
+    "r_difference_95": "R-difference95th",
+    "r_difference_95_floor": "its floor",
+    "kl": "KL",
+    "active_units": "active units",
+    "generated_r_difference_95": "generated R-difference95th",
+    "generated_kl": "generated KL",
+}
+_NO_GAIN = 0.002
+
+
+def metrics_table(metrics: dict[str, Any]) -> pd.DataFrame:
+    sources = {metrics["model"]: metrics, f"PCA ({metrics['pca']['n_latent']})": metrics["pca"]}
+    columns = {f"{part}: {name}": source[part] for part in HELD_OUT for name, source in sources.items()}
+    table = pd.DataFrame(columns, dtype=float).reindex([key for key in _LABELS if key in metrics["test"]])
+    return table.rename(index=_LABELS).rename_axis("").reset_index()
+
+
+def training_verdict(metrics: dict[str, Any]) -> str:
+    training = metrics["training"]
+    if not _has_gained(metrics):
+        return (
+            f"Training added nothing: in {training['epochs']} epochs the validation score gained less than "
+            f"{_NO_GAIN:.1%} over the initial weights' {training['initial_score']:.4f}."
+        )
+    changes = [
+        f"{label} from {training[f'initial_{key}']:.4f} to {training[f'best_{key}']:.4f} "
+        f"({training[f'best_{key}'] / training[f'initial_{key}'] - 1:+.1%})"
+        for key, label in {"mse": "MSE", "score": "score"}.items()
+        if key == "mse" or training["best_score"] != training["best_mse"]
+    ]
+    return (
+        f"From the initial weights, training took the validation {' and the '.join(changes)}. "
+        f"The best epoch was {training['best_epoch']} of {training['epochs']}."
+    )
+
+
+def _has_gained(metrics: dict[str, Any]) -> bool:
+    return metrics["training"]["best_score"] < metrics["training"]["initial_score"] * (1 - _NO_GAIN)
+
+
+def write_report(
+    path: Path,
+    metrics: dict[str, Any],
+    evaluation: Evaluation,
+    matrix: Matrix,
+    history: list[dict[str, float]],
+    details: dict[str, Any],
+) -> None:
+    compendium = matrix.survey.compendium
+    counts = [len(matrix.indices(part)) for part in (Part.TRAINING, *HELD_OUT.values())]
+    report = Report(
+        metrics["name"],
+        f"{metrics['model']} with {metrics['n_latent']:,} latents, on {len(matrix.genes):,} genes of "
+        f"{'simulated data' if 'simulated' in compendium.notes else compendium.path.name}: {counts[0]:,} training, "
+        f"{counts[1]:,} validation and {counts[2]:,} test samples, split by {metrics['split']}",
+    )
+    _summarise(report, metrics)
+    if "training" in metrics:
+        report.section("Learning")
+        caption = "Dashed: the best checkpoint. Training losses include the noise that is added to inputs or latents."
+        report.figure(figures.learning_curves(history, metrics), caption)
+    if "runs" in details:
+        _describe_ica(report, details)
+
+    studies = compendium.samples["study"].to_numpy()[matrix.indices(Part.TEST)]
+    report.section("Reconstruction")
+    report.figure(
+        figures.sample_errors(evaluation, metrics["model"]), "Each test sample's MSE over its measured genes."
+    )
+    report.section("Correlations between genes")
+    if evaluation.model["test"].differences:
+        report.figure(
+            figures.correlation_differences(evaluation, metrics["model"]),
+            "How far the correlation of each gene pair is from that in the test samples. R-difference95th is "
+            "where a curve crosses the dashed line.",
+        )
+    else:
+        report.warning("Too few samples share measured, varying genes to compare correlations.")
+    for part, reasons in evaluation.left_out.items():
+        for reason, names in reasons.items():
+            if names:
+                what = reason.replace("_", " ")
+                report.text(
+                    f"Left out of the {part} correlations: {len(names):,} {what} ({examples(names)})."
+                )
+    report.section("Latent space")
+    report.figure(
+        figures.latent_map(evaluation.model["test"].reconstruction.latents, studies),
+        "Test samples on the first two principal axes of their latents, by study.",
+    )
+    report.write(path)
+
+
+def _summarise(report: Report, metrics: dict[str, Any]) -> None:
+    if "n_latent_asked" in metrics:
+        report.warning(
+            f"The training samples cannot support {metrics['n_latent_asked']:,} latents, so it has fewer."
+        )
+    if metrics["model"] != "pca" and metrics["pca"]["test"]["mse"] > 0:
+        change = metrics["test"]["mse"] / metrics["pca"]["test"]["mse"] - 1
+        report.text(
+            f"The test MSE is {abs(change):.1%} {'above' if change > 0 else 'below'} that of a PCA of equal size."
+        )
+    if "training" in metrics:
+        (report.text if _has_gained(metrics) else report.warning)(training_verdict(metrics))
+    report.table(
+        metrics_table(metrics),
+        "MSE is in each gene's training variance and counts measured values only. R-difference95th is the 95th "
+        "percentile of the change in correlation over all gene pairs; its floor compares the training samples "
+        "with these.",
+    )
+
+
+def _describe_ica(report: Report, details: dict[str, Any]) -> None:
+    runs = pd.DataFrame(details["runs"])
+    report.section("Consensus")
+    report.text(
+        f"Of {details['n_whitened']:,} components a run, {details['n_credible']:,} are credible: more than half of "
+        f"the {len(runs)} runs found them. They explain {details['explained_variance']:.1%} of the variance that is "
+        f"left once each sample is centred, and {details['n_single_gene']:,} of them rest mostly on one gene."
+    )
+    if n_failed := int((~runs["converged"]).sum()):
+        report.warning(f"{n_failed} runs did not converge, and count as having found nothing.")
+    report.figure(figures.credibility(details["credibility"]), "The share of runs that found each component.")
+    report.table(runs.rename(columns={"index": "run"}), "Convergence of each run.")

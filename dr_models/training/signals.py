@@ -1,0 +1,60 @@
+"""Stopping on request: at a point where all ranks agree, after saving."""
+
+import logging
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+import torch
+
+from dr_models.numerics.ranks import Ranks
+
+log = logging.getLogger(__name__)
+
+# Slurm warns of its time limit with SIGUSR1, or with SIGUSR2 under submitit.
+SIGNALS = [
+    getattr(signal, name) for name in ("SIGTERM", "SIGINT", "SIGUSR1", "SIGUSR2") if hasattr(signal, name)
+]
+
+
+class Stopped(SystemExit):
+    """Exits as a shell expects of a process that this signal ended."""
+
+    def __init__(self, number: int) -> None:
+        super().__init__(128 + number)
+        self.number = number
+
+
+class StopRequest:
+    def __init__(self) -> None:
+        self.number = 0
+
+    def agreed(self, ranks: Ranks, device: torch.device) -> int:
+        """The signal that any rank has received, or 0."""
+        if ranks.size == 1:
+            return self.number
+        numbers = torch.zeros(ranks.size, dtype=torch.int32, device=device)
+        numbers[ranks.rank] = self.number
+        return int(ranks.sum(numbers).max())
+
+    def note(self, number: int, frame: FrameType | None) -> None:
+        self.number = number
+
+
+@contextmanager
+def noting_signals() -> Iterator[StopRequest]:
+    """Only note the signals. After a stop, one that someone else had asked for is handed on."""
+    request = StopRequest()
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    earlier = {number: signal.signal(number, request.note) for number in SIGNALS if in_main_thread}
+    try:
+        yield request
+    except Stopped as stop:
+        if stop.number != signal.SIGINT and callable(handler := earlier.get(stop.number)):
+            handler(stop.number, None)  # submitit's queues the job again
+        raise
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
