@@ -70,12 +70,12 @@ def agreement() -> None:
 
 
 def summary(result: IcaResult, programs: torch.Tensor) -> dict[str, object]:
-    runs = result.runs
+    runs, recovered = result.runs, int((matches(programs, result.components) > 0.95).sum())
     return {
         "converged": f"{sum(run.converged for run in runs)} of {len(runs)}",
         "iterations a run": sum(run.iterations for run in runs) / len(runs),
         "credible": len(result.components),
-        "programs at r > 0.95": f"{int((matches(programs, result.components) > 0.95).sum())} of {len(programs)}",
+        "programs at r > 0.95": f"{recovered} of {len(programs)}",
     }
 
 

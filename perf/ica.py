@@ -107,18 +107,18 @@ def by_hand(
     return {"tool": f"{solver.__name__.replace('_', '-')}, whitened once", **row}
 
 
-def whole_tool(job: Job, tool: str, size: int) -> dict[str, Any]:
+def whole_tool(job: Job, tool: str, size: int, precision: str) -> dict[str, Any]:
     if not PYTHONS[tool].exists():
         return {"tool": f"{tool}: not installed (see perf/peers)"}
     rows, output = WORK / "ica-rows.npy", WORK / "ica-peer.npz"
-    np.save(rows, job.centred())
+    np.save(rows, job.centred().astype(precision))
     script = ROOT / "perf" / "peers" / "ica_tools.py"
     subprocess.run(
         list(map(str, [PYTHONS[tool], script, tool, rows, size, FEW, THREADS, output])), check=True
     )
     with np.load(output) as found:
         times = job.scaled(float(found["seconds"]), float(found["in_runs"]), FEW)
-        return {"tool": tool, **times, "contrast": mean_contrast(found["sources"])}
+        return {"tool": f"{tool}, given {precision}", **times, "contrast": mean_contrast(found["sources"])}
 
 
 def mean_contrast(sources: np.ndarray) -> float:
@@ -129,13 +129,15 @@ def mean_contrast(sources: np.ndarray) -> float:
 
 
 def compare(job: Job, every_peer: bool = True) -> ConsensusICA:
-    ConsensusICA(3, 1).fit(np.random.default_rng(0).laplace(size=(8, 500)))  # compiles, or loads, the kernel
+    ConsensusICA(2, 1, False).fit(np.random.default_rng(0).standard_t(3, (3, 500)))  # loads the kernel
     row, ica = ours(job)
     size = ica.n_whitened_
     table = [row, by_hand(job, scikit_learn, size, job.n_timed or job.n_runs)]
     if every_peer:
         table += [by_hand(job, solver, size, FEW) for solver in (python_picard, fastica_torch)]
-        table += [whole_tool(job, tool, size) for tool in PYTHONS]
+        table += [
+            whole_tool(job, tool, size, precision) for tool in PYTHONS for precision in ("float64", "float32")
+        ]
     for peer in table[1:]:
         peer["times ours"] = peer["seconds"] / row["seconds"] if "seconds" in peer else ""
     shape = "{:,} x {:,}".format(*job.values.shape)

@@ -1,4 +1,4 @@
-"""Time stabilized-ica or robustica. Each is imported only when asked for, since they cannot share an environment.
+"""Time stabilized-ica or robustica. They cannot share an environment, so each is imported when asked for.
 
 Usage: ica_tools.py TOOL ROWS.npy N_COMPONENTS N_RUNS N_JOBS RESULT.npz
 """

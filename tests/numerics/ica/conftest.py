@@ -5,7 +5,7 @@ import torch
 
 @pytest.fixture(scope="session")
 def planted():
-    """60 centred samples of 1,500 genes, mixed from 8 sparse programs and a little noise; and the programs."""
+    """60 centred samples of 1,500 genes, mixed from 8 sparse programs and noise; and the programs."""
     rng = np.random.default_rng(0)
     programs = rng.laplace(size=(8, 1500)) * (rng.random((8, 1500)) < 0.1)
     rows = rng.normal(size=(60, 8)) @ programs + 0.1 * rng.normal(size=(60, 1500))
