@@ -14,7 +14,7 @@ def check_coverage(found: np.ndarray, wanted: Sequence[str], given: Iterable[obj
     if found.mean() < MIN_COVERAGE:
         absent = (gene for gene, is_found in zip(wanted, found, strict=True) if not is_found)
         raise UserError(
-            f"The data have values for {found.sum()} of the encoder's {len(wanted)} genes ({found.mean():.0%}); "
+            f"The data cover {found.sum()} of the encoder's {len(wanted)} genes ({found.mean():.0%}); "
             f"it needs {MIN_COVERAGE:.0%}. It lacks {examples(absent)}, and the data have {examples(given)}. "
-            "If those are probes or other ids, map them with --probes; if they are samples, transpose the data."
+            "Map probes or other ids with --probes; if those are samples, transpose the data."
         )

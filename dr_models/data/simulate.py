@@ -66,7 +66,7 @@ class Simulation:
                 writer.append(self.study(number, size))
 
     def write_phenotype_studies(self, folder: Path) -> None:
-        """Two pairs of small labelled studies, none of them in the compendium, their index, and the programs' genes."""
+        """Two pairs of small labelled studies that the compendium lacks, an index, and the programs."""
         labels = np.resize(["control", "case"], _PHENOTYPE_SAMPLES)
         index = pd.DataFrame({"id": ["strong-a", "strong-b", "weak-a", "weak-b"]})
         index["pair_id"] = ["strong", "strong", "weak", "weak"]

@@ -34,7 +34,7 @@ def split_samples(
     seed: int,
     seen: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Each sample's Part. `shares` are for validation and test; rows that a model has `seen` stay in training."""
+    """Each sample's Part. `shares` are for validation and test; rows already `seen` stay in training."""
     groups = _linked(first_copy, _patients(samples))
     excluded = np.isin(groups, groups[_in_studies(samples, exclude_studies)])
     if excluded.any():

@@ -20,7 +20,7 @@ class _Graph(torch.nn.Module):
 
 
 def to_onnx(network: Network, scaler: Scaler) -> bytes:
-    """The graph takes float32 log2 values of all genes, in the encoder's order; it neither aligns nor fills."""
+    """The graph takes float32 log2 values of all genes, in order; it neither aligns nor fills."""
     import_extra("onnxscript", "onnx")
     graph = copy.deepcopy(_Graph(network, scaler)).cpu().eval()
     with warnings.catch_warnings(action="ignore", category=FutureWarning):  # the exporter's own

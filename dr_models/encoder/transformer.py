@@ -32,7 +32,7 @@ class Encoder(TransformerMixin, BaseEstimator):
             values = np.asarray(X)
             if values.ndim != 2 or values.shape[1] != self.n_features_in_:
                 raise UserError(
-                    f"An array of the shape {values.shape} cannot be matched with {self.n_features_in_} genes. "
+                    f"An array of shape {values.shape} does not fit {self.n_features_in_} genes. "
                     "Give a DataFrame with gene ids as columns."
                 )
             X = pd.DataFrame(values, columns=self.frozen.genes)

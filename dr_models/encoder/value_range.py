@@ -51,7 +51,7 @@ class ValueRange:
         names = np.asarray(ids, dtype=object)
         if (far := (n_outside > values.shape[1] / 100) | (off_level & unlike)).any():
             raise UserError(
-                f"{far.sum()} samples ({examples(names[far])}) have values from {np.nanmin(values[far]):.4g} to "
+                f"{far.sum()} samples ({examples(names[far])}) run from {np.nanmin(values[far]):.4g} to "
                 f"{np.nanmax(values[far]):.4g} with a mean of {level[far].mean():.3g}, far from the training "
                 f"range of {self.low:.3g} to {self.high:.3g} with sample means of {self.lowest_level:.3g} to "
                 f"{self.highest_level:.3g}. {_ADVICE}"

@@ -1,48 +1,26 @@
 """From a run's best checkpoint to its frozen encoder."""
 
+from collections.abc import Iterator
 from dataclasses import asdict
-from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from dr_models import __version__
 from dr_models.data.coverage import MIN_COVERAGE
 from dr_models.dataset.matrix import Matrix
 from dr_models.dataset.splits import Part
+from dr_models.encoder import activity
 from dr_models.encoder.folder import write_encoder
 from dr_models.encoder.onnx import to_onnx
 from dr_models.encoder.samples import TrainingSamples
 from dr_models.encoder.value_range import ValueRange
+from dr_models.networks.axes import AxesNetwork
 from dr_models.networks.base import Network
 from dr_models.training.folder import RunFolder
 
-_CARD = """\
-# {name}
-
-A frozen `{model}` encoder of gene expression, made with dr-models {version}: {n_genes:,} genes to {n_latent:,} latents.
-
-## Use
-
-```python
-from dr_models import load_encoder, read_expression
-
-latents = load_encoder("path/to/encoder").transform(read_expression("study.tsv"))
-```
-
-Or `dr-models encode path/to/encoder study.tsv -o latent.tsv`. It takes log2 expression; the training values ran from
-{low:.3g} to {high:.3g}. Genes are matched by name, missing ones are filled in, and it needs at least {coverage:.0%} of them.
-
-## Training data
-
-{n_samples:,} {simulated}samples from {n_studies:,} studies, split by {split}. A study that shares samples with them is no
-independent test; `dr-models benchmark` finds such overlap.
-
-## Reconstruction of test samples
-
-| | MSE, standardised | MSE, log2 | R-difference95th |
-|---|---|---|---|
-{table}
-
-Good reconstruction does not show that the latents help to predict a phenotype.
-"""
+_CARD = Path(__file__).with_name("model_card.md")
 
 
 def export_encoder(
@@ -67,10 +45,10 @@ def export_encoder(
         "probes": {gene: compendium.probes[gene] for gene in matrix.genes if gene in compendium.probes},
     }
     rows = {"This encoder": metrics["test"], "PCA of equal size": metrics["pca"]["test"]}
-    card = _CARD.format(
+    card = _CARD.read_text(encoding="utf-8").format(
         name=config["name"],
         model=config["model"],
-        version=version("dr-models"),
+        version=__version__,
         n_genes=len(matrix.genes),
         n_latent=network.n_latent,
         low=value_range.low,
@@ -82,10 +60,21 @@ def export_encoder(
         split=settings["data"]["split"],
         table="\n".join(_card_row(label, figures) for label, figures in rows.items()),
     )
-    files = {"README.md": card.encode()}
+    ids, studies = compendium.samples[["sample", "study"]].to_numpy()[training].T
+    active = activity.Activity.measure(_latents(network, matrix, training), ids, studies)
+    files = {"README.md": card.encode(), activity.FILE: active.to_bytes()}
     if onnx:
         files["model.onnx"] = to_onnx(network, matrix.scaler)
     write_encoder(run.path / "encoder", config, network, matrix.scaler, TrainingSamples.read(run.path), files)
+
+
+def _latents(network: Network, matrix: Matrix, rows: np.ndarray) -> Iterator[np.ndarray]:
+    if isinstance(network, AxesNetwork):  # training left its scores in the cache
+        scores = matrix.scores(network.axes)
+        blocks = (network.encode_scores(matrix.on_device(scores[b, :-1])) for b in matrix.blocks(rows))
+    else:
+        blocks = (network.encode(matrix.rows(b)[0]) for b in matrix.blocks(rows))
+    return (block.cpu().numpy() for block in blocks)
 
 
 def _card_row(label: str, figures: dict[str, Any]) -> str:

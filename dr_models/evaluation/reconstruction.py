@@ -10,8 +10,6 @@ from dr_models.dataset.matrix import Matrix
 from dr_models.networks.base import Network
 from dr_models.networks.variational import VariationalAutoencoder, kl_divergence
 
-_ACTIVE_VARIANCE = 0.01  # of a unit's mean over samples, as in Burda et al. 2016
-
 
 @dataclass(frozen=True)
 class Reconstruction:
@@ -45,16 +43,3 @@ def reconstruct(network: Network, matrix: Matrix, rows: np.ndarray) -> Reconstru
         latents=torch.cat(latents),
         kl=float(torch.cat(divergences).mean()) if divergences else None,
     )
-
-
-def count_active_units(means: Tensor) -> int:
-    return int((means.var(0) > _ACTIVE_VARIANCE).sum())
-
-
-def covariance_factor(network: Network, latents: Tensor) -> Tensor:
-    """A matrix F with F.T @ F proportional to the decoded genes' covariance, and no more rows than needed."""
-    features = torch.cat([network.expand(block) for block in latents.split(4096)])
-    features -= features.mean(0)
-    if len(features) > features.shape[1]:
-        features = torch.linalg.qr(features, mode="r").R
-    return network.read_out(features).sub_(network.read_out(torch.zeros_like(features[:1])))

@@ -65,16 +65,17 @@ def write_report(
 ) -> None:
     compendium = matrix.survey.compendium
     counts = [len(matrix.indices(part)) for part in (Part.TRAINING, *HELD_OUT.values())]
+    source = "simulated data" if "simulated" in compendium.notes else compendium.path.name
     report = Report(
         metrics["name"],
         f"{metrics['model']} with {metrics['n_latent']:,} latents, on {len(matrix.genes):,} genes of "
-        f"{'simulated data' if 'simulated' in compendium.notes else compendium.path.name}: {counts[0]:,} training, "
+        f"{source}: {counts[0]:,} training, "
         f"{counts[1]:,} validation and {counts[2]:,} test samples, split by {metrics['split']}",
     )
     _summarise(report, metrics)
     if "training" in metrics:
         report.section("Learning")
-        caption = "Dashed: the best checkpoint. Training losses include the noise that is added to inputs or latents."
+        caption = "Dashed: the best checkpoint. Training losses include any noise added in training."
         report.figure(figures.learning_curves(history, metrics), caption)
     if "runs" in details:
         _describe_ica(report, details)
@@ -85,7 +86,7 @@ def write_report(
         figures.sample_errors(evaluation, metrics["model"]), "Each test sample's MSE over its measured genes."
     )
     report.section("Correlations between genes")
-    if evaluation.model["test"].differences:
+    if evaluation.model["test"].differences["r_difference_95"]:
         report.figure(
             figures.correlation_differences(evaluation, metrics["model"]),
             "How far the correlation of each gene pair is from that in the test samples. R-difference95th is "
@@ -116,15 +117,15 @@ def _summarise(report: Report, metrics: dict[str, Any]) -> None:
     if metrics["model"] != "pca" and metrics["pca"]["test"]["mse"] > 0:
         change = metrics["test"]["mse"] / metrics["pca"]["test"]["mse"] - 1
         report.text(
-            f"The test MSE is {abs(change):.1%} {'above' if change > 0 else 'below'} that of a PCA of equal size."
+            f"The test MSE is {abs(change):.1%} {'above' if change > 0 else 'below'} an equal-sized PCA's."
         )
     if "training" in metrics:
         (report.text if _has_gained(metrics) else report.warning)(training_verdict(metrics))
     report.table(
         metrics_table(metrics),
-        "MSE is in each gene's training variance and counts measured values only. R-difference95th is the 95th "
-        "percentile of the change in correlation over all gene pairs; its floor compares the training samples "
-        "with these.",
+        "MSE is in each gene's training variance and counts measured values only. R-difference95th is "
+        "the 95th percentile of the change in correlation over all gene pairs; its floor compares the "
+        "training samples with these.",
     )
 
 
@@ -132,9 +133,10 @@ def _describe_ica(report: Report, details: dict[str, Any]) -> None:
     runs = pd.DataFrame(details["runs"])
     report.section("Consensus")
     report.text(
-        f"Of {details['n_whitened']:,} components a run, {details['n_credible']:,} are credible: more than half of "
-        f"the {len(runs)} runs found them. They explain {details['explained_variance']:.1%} of the variance that is "
-        f"left once each sample is centred, and {details['n_single_gene']:,} of them rest mostly on one gene."
+        f"Of {details['n_whitened']:,} components a run, {details['n_credible']:,} are credible: more "
+        f"than half of the {len(runs)} runs found them. They explain {details['explained_variance']:.1%} of "
+        "the variance that is left once each sample is centred, "
+        f"and {details['n_single_gene']:,} of them rest mostly on one gene."
     )
     if n_failed := int((~runs["converged"]).sum()):
         report.warning(f"{n_failed} runs did not converge, and count as having found nothing.")

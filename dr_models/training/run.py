@@ -1,6 +1,7 @@
 """One training run, from its settings to its checkpoints."""
 
 import logging
+import sys
 import time
 from contextlib import ExitStack
 from typing import Any
@@ -106,7 +107,12 @@ def _fit(
     is_shown = show_bar and board is not None and n_steps != 0
     total = None if n_steps is None else progress.step + n_steps
     with tqdm(
-        desc="Training", initial=progress.step, total=total, unit=" steps", disable=not is_shown
+        desc="Training",
+        initial=progress.step,
+        total=total,
+        unit=" steps",
+        disable=not is_shown,
+        mininterval=0.2 if sys.stderr.isatty() else 10,
     ) as bar:
         supervisor = Supervisor(model, keeper, request, board, bar)
         trainer.callbacks.append(supervisor)  # type: ignore[attr-defined]

@@ -1,0 +1,39 @@
+# `make demo` and `make test` work in a fresh clone: they create .venv and install into it.
+# With an environment of your own: make gpu-check PYTHON=python
+SYSTEM_PYTHON ?= $(firstword $(foreach name,python3.13 python3.12 python3.11 python3,\
+	$(shell $(name) -c 'import sys; (3, 11) <= sys.version_info < (3, 14) and print("$(name)")' 2>/dev/null)))
+PYTHON ?= .venv/bin/python
+INSTALLED := $(if $(filter .venv/%,$(PYTHON)),.venv/.installed)
+DEVELOPING := $(if $(INSTALLED),.venv/.developing)
+
+.PHONY: demo test lint perf gpu-check
+
+demo: $(INSTALLED)
+	$(PYTHON) -m dr_models.cli demo
+
+test: $(DEVELOPING)
+	$(PYTHON) -m pytest --numprocesses auto --maxprocesses 8
+
+lint: $(DEVELOPING)
+	$(PYTHON) -m ruff check .
+	$(PYTHON) -m ruff format --check .
+	$(PYTHON) -m mypy
+	$(dir $(PYTHON))lint-imports
+
+perf: $(DEVELOPING)
+	$(PYTHON) perf/interfaces.py
+
+gpu-check: $(DEVELOPING)
+	$(PYTHON) perf/gpu_networks.py
+	$(PYTHON) perf/gpu_ica.py
+
+.venv/bin/python:
+	$(or $(SYSTEM_PYTHON),$(error Python 3.11, 3.12 or 3.13 is needed)) -m venv .venv
+
+.venv/.installed: pyproject.toml constraints.txt | .venv/bin/python
+	$(PYTHON) -m pip install --quiet --constraint constraints.txt --editable .
+	touch $@
+
+.venv/.developing: pyproject.toml constraints.txt | .venv/bin/python
+	$(PYTHON) -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@ .venv/.installed

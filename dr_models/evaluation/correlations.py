@@ -1,0 +1,70 @@
+"""Comparing gene-gene correlations with those of held-out rows, on measured values alone."""
+
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dr_models.dataset.complete import complete_block
+from dr_models.dataset.matrix import Matrix
+from dr_models.dataset.splits import Part
+from dr_models.networks.base import Network
+from dr_models.numerics.correlation import Differences, differences, factor_strips, streamed_strips
+
+
+class PartCorrelations:
+    """The correlations within one part, among the rows and genes in which nothing was filled in."""
+
+    def __init__(self, matrix: Matrix, part: Part) -> None:
+        self._matrix, self._part = matrix, part
+        parts = (Part.TRAINING, Part.VALIDATION, Part.TEST)
+        complete, self._genes = complete_block(matrix, [matrix.indices(each) for each in parts])
+        self._rows = complete[part]
+        self.is_complete = np.isin(matrix.indices(part), self._rows)
+
+    @cached_property
+    def _computed(self) -> tuple[list[Tensor], Tensor]:
+        """The strips, and which genes vary."""
+        matrix, genes = self._matrix, self._genes
+        if len(self._rows) < 3 or len(genes) < 2:
+            return [], torch.zeros(len(genes), dtype=torch.bool, device=matrix.device)
+        columns = slice(None) if len(genes) == len(matrix.genes) else matrix.on_device(genes)
+        return streamed_strips(
+            lambda: (matrix.rows(rows)[0][:, columns] for rows in matrix.blocks(self._rows))
+        )
+
+    def against_decoded(self, network: Network, latents: Tensor) -> Differences | None:
+        """None if no pair of genes can be compared."""
+        strips, varies = self._computed
+        if varies.sum() < 2:
+            return None
+        factor = _covariance_factor(network, latents)[:, self._genes]
+        return differences(factor_strips(factor, overwrite=True), strips, varies)
+
+    def against(self, other: "PartCorrelations") -> Differences | None:
+        def count() -> dict[str, np.ndarray]:
+            (ours, varies), (theirs, varies_there) = self._computed, other._computed
+            shared = varies & varies_there
+            return {"counts": differences(ours, theirs, shared).counts} if shared.sum() >= 2 else {}
+
+        found = self._matrix.cache.arrays("floor", (*self._matrix.key, self._part, other._part), count)
+        return Differences(found["counts"]) if found else None
+
+    def left_out(self) -> dict[str, list[str]]:
+        names, varies = np.array(self._matrix.genes, dtype=object), self._computed[1].cpu().numpy()
+        samples = self._matrix.survey.compendium.samples["sample"].iloc[self._matrix.indices(self._part)]
+        return {
+            "filled_samples": samples[~self.is_complete].tolist(),
+            "filled_genes": np.delete(names, self._genes).tolist(),
+            "constant_genes": names[self._genes[~varies]].tolist() if varies.any() else [],
+        }
+
+
+def _covariance_factor(network: Network, latents: Tensor) -> Tensor:
+    """F, with F.T @ F proportional to the decoded genes' covariance, and no more rows than needed."""
+    features = torch.cat([network.expand(block) for block in latents.split(4096)])
+    features -= features.mean(0)
+    if len(features) > features.shape[1]:
+        features = torch.linalg.qr(features, mode="r").R
+    return network.read_out(features).sub_(network.read_out(torch.zeros_like(features[:1])))

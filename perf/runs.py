@@ -1,0 +1,82 @@
+"""Inputs and training runs for the speed scripts. They live in perf/work."""
+
+import os
+import shutil
+import statistics
+from pathlib import Path
+from typing import Any
+
+import torch
+from measure import SHARED, WORK
+
+from dr_models.cli.settings import compose_settings
+from dr_models.data.prepare.build import prepare
+from dr_models.data.simulate import Simulation
+from dr_models.dataset.cache import Cache
+from dr_models.dataset.matrix import Matrix
+from dr_models.dataset.survey import survey
+from dr_models.evaluation.run import evaluate_run
+from dr_models.models.base import Job
+from dr_models.models.catalogue import make_model
+from dr_models.numerics.ranks import ALONE
+from dr_models.training.folder import RunFolder
+from dr_models.training.run import train
+
+PAPER = 139_786, 19_863
+CACHE = WORK / ".dr_models_cache"
+
+
+def simulated(n_samples: int, n_genes: int) -> Path:
+    path = WORK / ("paper.h5" if (n_samples, n_genes) == PAPER else f"simulated-{n_samples}x{n_genes}.h5")
+    if not path.exists():
+        Simulation(n_genes).write_compendium(path, n_samples)
+    return path
+
+
+def real() -> Path:
+    """All shared studies, on their common genes."""
+    path, studies = WORK / "common.h5", SHARED / "data" / "studies"
+    if not path.exists():
+        prepare(sorted(studies.glob("*.h5")), path, genes=studies / "common_genes.txt")
+    return path
+
+
+def fresh(name: str) -> RunFolder:
+    os.chdir(WORK)
+    shutil.rmtree(folder := WORK / "checkpoints" / name, ignore_errors=True)
+    return RunFolder(folder)
+
+
+def run(name: str, data: Path, *overrides: str) -> RunFolder:
+    folder = fresh(name)
+    train(
+        compose_settings(
+            "train", f"name={name}", f"data.path={data}", "trainer.enable_progress_bar=false", *overrides
+        )
+    )
+    return folder
+
+
+def evaluate(folder: RunFolder) -> dict[str, Any]:
+    return evaluate_run(folder.path, CACHE)
+
+
+def history(folder: RunFolder) -> list[dict[str, float]]:
+    return folder.load("last")["progress"]["history"]
+
+
+def speed(folder: RunFolder) -> float:
+    """Training samples a second, in the median epoch."""
+    return statistics.median(record["training/samples_per_second"] for record in history(folder)[1:])
+
+
+def reopen(folder: RunFolder) -> Any:
+    """The run's model, attached to its data."""
+    settings, checkpoint = folder.settings(), folder.load("last")
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    found = survey(Path(settings["data"]["path"]), Cache(CACHE))
+    matrix = Matrix(found, folder.parts(found), Cache(CACHE), device, checkpoint.inherited())
+    model = make_model(settings["model"])
+    model.network = checkpoint.network()
+    model.attach(Job(matrix, 0, ALONE, folder.path, lambda n_bytes: False, lambda: None))
+    return model
