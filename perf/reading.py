@@ -42,7 +42,7 @@ def text_file(n_rows: int, n_columns: int, decimals: int) -> Path:
 
 
 def text() -> None:
-    """pandas uses one thread and we use two, so the CPU time is shown too."""
+    """pandas uses one thread; we use two, or one with OMP_NUM_THREADS=1."""
     rows = []
     for shape in [(20_000, 1000, 4), (1000, 20_000, 4), (20_000, 1000, 14), (20_000, 20, 4)]:
         path = text_file(*shape)

@@ -66,4 +66,4 @@ def merge_repeats(values: np.ndarray, ids: pd.Index) -> tuple[np.ndarray, pd.Ind
 
 def excel_dates(ids: Iterable[str]) -> list[str]:
     """The ids that look like what Excel makes of SEPT2 or MARCH1."""
-    return [name for name in ids if _DATE.fullmatch(name)]
+    return list(filter(_DATE.fullmatch, ids))

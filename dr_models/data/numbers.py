@@ -8,6 +8,8 @@ from dr_models.data.text import MISSING
 
 _GROUPED = r"^[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$"
 _PLAIN = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
+_NO_NUMBER = "is not a number. Correct or empty the cell, or delete a column that holds no values."
+_MANY = 100
 
 
 class BadCell(ValueError):
@@ -37,33 +39,29 @@ class NumberParser:
         data = text.buffers()[2].to_pybytes()
         if "\u2212".encode() in data:
             text = pc.replace_substring(text, "\u2212", "-")
-        if b"," in data:
-            text = self._without_commas(text)
+        if b"," in data and (with_comma := pc.match_substring(text, ",")).true_count:
+            text = self._without_commas(text, with_comma)
         try:
             return _cast(text)
         except pa.ArrowInvalid:
-            bad = pc.invert(pc.match_substring_regex(text, _PLAIN))
-            raise BadCell(cells, bad, "is not a number. Correct the cell, or leave it empty.") from None
+            raise BadCell(cells, pc.invert(pc.match_substring_regex(text, _PLAIN)), _NO_NUMBER) from None
 
-    def _without_commas(self, text: pa.Array) -> pa.Array:
-        if not self._decimal_comma:
-            with_comma = pc.match_substring(text, ",")
-            if not pc.any(with_comma).as_py():
-                return text
-            if pc.all(pc.match_substring_regex(text.filter(with_comma), _GROUPED)).as_py():
-                if pc.any(pc.match_substring_regex(text, r"\.|,.*,")).as_py():
-                    return pc.replace_substring(text, ",", "")
+    def _without_commas(self, text: pa.Array, with_comma: pa.Array) -> pa.Array:
+        n_commas, with_point = with_comma.true_count, pc.match_substring(text, ".")
+        if not self._decimal_comma and pc.match_substring_regex(text, _GROUPED).true_count == n_commas:
+            if with_point.true_count or pc.match_substring_regex(text, ",.*,").true_count:
+                return pc.replace_substring(text, ",", "")
+            # Many numbers that all end in three digits have three decimals; some counts would be small.
+            if n_commas < max(len(text) - text.null_count, _MANY):
                 problem = (
                     "may have a decimal comma or a thousands separator. Save the numbers without commas."
                 )
                 raise BadCell(text, with_comma, problem)
-            self._decimal_comma = True
-        # 1.234 beside 5,67 is a thousand and more.
-        if (
-            pc.any(with_point := pc.match_substring(text, ".")).as_py()
-            and pc.any(pc.match_substring(text, ",")).as_py()
-        ):
-            raise BadCell(text, with_point, "has a point, but other numbers have a decimal comma. Use one.")
+        if with_point.true_count:
+            raise BadCell(
+                text, with_comma, "has a comma, but other numbers have a point. Correct it or them."
+            )
+        self._decimal_comma = True
         return pc.replace_substring(text, ",", ".")
 
 

@@ -181,7 +181,7 @@ class ExpressionFile:
         if len(repeated := self._ids[self._ids.duplicated()].unique()):
             message = "%s: %d genes are repeated (%s); each sample keeps its highest value."
             log.info(message, self.path, len(repeated), examples(repeated))
-        if dates := excel_dates(self.genes):
+        if dates := excel_dates(self.genes.tolist()):
             message = (
                 "%s: Excel has turned gene symbols into dates (%s). Restore them, or they match nothing."
             )

@@ -38,7 +38,7 @@ def encoder(tmp_path_factory):
         "value_range": asdict(ValueRange.measure([STUDY.to_numpy()], MEANS)),
     }
     network = restore_network(architecture, {"axes": torch.from_numpy(AXES)})
-    scaler = Scaler(torch.from_numpy(MEANS), torch.ones(200), torch.zeros(200, 2), torch.ones(200))
+    scaler = Scaler(torch.from_numpy(MEANS), torch.ones(200), torch.zeros(2, 200), torch.ones(200))
     trained_on = TrainingSamples(list(STUDY.index), fingerprint(STUDY.to_numpy(), GENES))
     write_encoder(folder, config, network, scaler, trained_on, {})
     return folder

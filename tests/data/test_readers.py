@@ -143,7 +143,7 @@ def test_repeated_genes_are_merged_and_dates_reported(tmp_path, caplog):
         ("gene,a,a\nMYC,1,2\n", "repeats sample ids"),
         ("gene\ta\tb\nMYC\t1,200\t2\n", "thousands"),
         ("gene\ta\tb\n" + "".join(f"g{n}\t{n + 1}.200\t{n + 1}\n" for n in range(30)), "thousands"),
-        ("gene;a;b\nMYC;1.200;2,5\n", "decimal comma"),
+        ("gene;a;b\nMYC;1.200;2,5\n", "other numbers have a point"),
         ("ENSG01\t5\t6\nENSG02\t7\t8\n", "Add a header"),
         ("gene,a,b\nMYC,1,2\nTP53,1,2\nTotal,2,4\n", "Total"),
         ("a,b\n1.5,2\n3.5,4\n", "no column of ids"),

@@ -52,6 +52,7 @@ def test_doubtful_tables_are_refused(tmp_path, text, message):
 def test_commas():
     assert to_numbers(pd.Series(["1,5", "2,250"])).tolist() == [1.5, 2.25]
     assert to_numbers(pd.Series(["1,200.5", "7"])).tolist() == [1200.5, 7]
+    assert to_numbers(pd.Series(["7,430"] * 100)).tolist() == [7.43] * 100
     for cell in ("1,200", "soon"):
         with pytest.raises(UserError, match=f"'time', entry 2: '{cell}'"):
             to_numbers(pd.Series(["7", cell], name="time"))

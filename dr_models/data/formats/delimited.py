@@ -27,7 +27,7 @@ from dr_models.errors import UserError
 log = logging.getLogger(__name__)
 
 MAX_LINE = 2**26  # characters
-_BLOCK = 2**19  # characters: small enough to stay in the processor's cache
+_BLOCK = 2**20  # characters: small enough to stay in the processor's cache
 _HEAD_ROWS = 100
 
 
@@ -43,7 +43,8 @@ def read_delimited(path: Path, file: IO[str], first_lines: Sequence[str] = (), n
     table = _Table(path, rows[start - 1] if rows else [], rows[start:], decimal_comma=separator == ";")
     table.is_text[:n_text] = True
     blocks = chain(["".join(lines[start:])], _blocks(path, file))
-    return table.read(_ahead(table.cut(block, separator) for block in blocks))
+    cells = (table.cut(block, separator) for block in blocks)
+    return table.read(_ahead(cells) if pa.cpu_count() > 1 else cells)
 
 
 def read_workbook(path: Path) -> Grid:
@@ -63,7 +64,7 @@ def read_workbook(path: Path) -> Grid:
 def _head(path: Path, file: IO[str], lines: list[str]) -> list[str]:
     """Enough lines to see the table's layout, however many comments come first."""
     n_rows = size = 0
-    while n_rows < (_HEAD_ROWS if size < _BLOCK // 4 else 8) and (line := _rest_of_line(path, file)):
+    while n_rows < (_HEAD_ROWS if size < _BLOCK // 8 else 8) and (line := _rest_of_line(path, file)):
         lines.append(line)
         n_rows += not line.startswith("#") and bool(line.strip(",; \t\n"))
         size += len(line)
@@ -182,7 +183,8 @@ class _Table:
             row, column = divmod(error.index, width)
             where = f"row '{cells[row * width]}', column '{self._names[column]}'"
             raise UserError(f"{self._path}, {where}: {error}") from None
-        return words, values.compress(~self.is_text, axis=1)
+        n_text = places.shape[1]
+        return words, values[:, n_text:] if self.is_text[:n_text].all() else values[:, ~self.is_text]
 
 
 def _cut_regular(block: str, separator: str, width: int) -> pa.Array | None:
@@ -205,13 +207,12 @@ def _cut_regular(block: str, separator: str, width: int) -> pa.Array | None:
     np.add(ends, 1, out=offsets[1:], casting="unsafe")
     cells = pa.StringArray.from_buffers(len(ends), pa.py_buffer(offsets), pa.py_buffer(data))
     cells = pc.ascii_trim(cells, f'{separator}\n "')
-    first_rows = np.arange(0, len(cells), width)
-    for first, second in zip(
-        cells.take(first_rows).to_pylist(), cells.take(first_rows + 1).to_pylist(), strict=True
-    ):
-        if first.startswith(("#", "!")) or (not second and (not first or " " in first)):
-            return None
-    return cells
+    starts = np.arange(0, len(cells), width)
+    has_remark = pc.any(pc.match_substring_regex(cells.take(starts), "^[#!]")).as_py()
+    # Empty rows and notes have no second cell; most rows that lack it only miss a value.
+    doubtful = starts[pc.binary_length(cells.take(starts + 1)).to_numpy() == 0]
+    has_note = any(not first or " " in first for first in cells.take(doubtful).to_pylist())
+    return None if has_note or has_remark else cells
 
 
 def _holds_text(at: int, name: str, rows: list[Row]) -> bool:
@@ -228,7 +229,7 @@ def _holds_text(at: int, name: str, rows: list[Row]) -> bool:
 
 def _thousands_point(rows: list[Row]) -> str | None:
     """A cell such as 6.339, if all with a point are like it and the others are whole numbers below 1000."""
-    cells = [cell for row in rows for cell in row[1:20] if text.is_number(cell) and cell != "0"]
+    cells = [cell for row in rows[:40] for cell in row[1:10] if text.is_number(cell) and cell != "0"]
     pointed = [cell for cell in cells if not (cell.isdigit() and len(cell) < 4)]
     grouped = all(re.fullmatch(r"[1-9]\d{0,2}(\.\d{3})+", cell) for cell in pointed)
     return pointed[0] if grouped and 20 <= len(pointed) <= 0.9 * len(cells) else None

@@ -80,7 +80,7 @@ class Grid:
                 "the samples numbered."
             )
         rows, columns = pd.Index(ids, dtype=object), pd.Index(self.columns, dtype=object)
-        if len(summaries := rows[rows.str.lower().isin(_SUMMARY_ROWS)]):
+        if summaries := [name for name in ids[-5:] if name.lower() in _SUMMARY_ROWS]:
             raise UserError(f"{self.path}: the row '{summaries[0]}' is neither gene nor sample. Delete it.")
         values = self.values
         if (hints.orientation or self._orientation(rows, columns, hints)) == SAMPLES_IN_ROWS:
@@ -153,7 +153,7 @@ def is_gene_id(name: str) -> bool:
 
 def _gene_likeness(ids: pd.Index, hints: Hints) -> float:
     """From 1 if all ids are those of genes to -1 if all are those of samples."""
-    some = ids[:: len(ids) // 2000 + 1]
+    some = ids[:: len(ids) // 1000 + 1].tolist()
     # Samples that are merely numbered would pass for Entrez ids.
     known = [key in hints.genes and not (key.isdigit() and int(key) <= len(ids)) for key in gene_keys(some)]
     scores = [

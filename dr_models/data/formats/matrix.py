@@ -25,18 +25,22 @@ class Matrix:
 
 
 def stack(blocks: Iterable[np.ndarray], width: int) -> np.ndarray:
-    """Join blocks of rows: in memory while they are small, and otherwise in a temporary file."""
+    """Join blocks of rows as float64: in memory while they are few, and otherwise in a temporary file."""
     blocks = iter(blocks)
-    held: list[np.ndarray] = []
-    n_bytes = 0
+    held = np.empty((_IN_MEMORY_BYTES // 8 // max(width, 1), width))  # untouched pages cost nothing
+    n_rows = 0
     for block in blocks:
-        held.append(block)
-        if (n_bytes := n_bytes + block.nbytes) > _IN_MEMORY_BYTES:
-            break
-    else:
-        return np.concatenate(held) if held else np.empty((0, width))
+        if n_rows + len(block) > len(held):
+            return _on_disk(chain([held[:n_rows], block], blocks)).reshape(-1, width)
+        held[n_rows : n_rows + len(block)] = block
+        n_rows += len(block)
+    held.resize((n_rows, width), refcheck=False)
+    return held
+
+
+def _on_disk(blocks: Iterable[np.ndarray]) -> np.ndarray:
     with tempfile.TemporaryFile() as file:
-        for block in chain(held, blocks):
-            file.write(np.ascontiguousarray(block).data)
+        for block in blocks:
+            file.write(np.ascontiguousarray(block, np.float64).data)
         file.flush()
-        return np.memmap(file, held[0].dtype, "c").reshape(-1, width)
+        return np.memmap(file, np.float64, "c")

@@ -38,7 +38,7 @@ def _read(path: Path, file: pq.ParquetFile) -> Grid:
 
     def blocks() -> Iterator[np.ndarray]:
         for batch in file.iter_batches(max(4 * BLOCK_VALUES // len(places), 1)):
-            yield batch.select(places).to_tensor(null_to_nan=True).to_numpy().astype(np.float64, copy=False)
+            yield batch.select(places).to_tensor(null_to_nan=True).to_numpy()
 
     names = schema.names
     return Grid(
