@@ -81,8 +81,9 @@ def ours(job: Job) -> tuple[dict[str, Any], ConsensusICA]:
     n_timed = job.n_timed or job.n_runs
     ica = ConsensusICA(job.share, n_timed, job.standardize, random_state=0, device="cpu")
     seconds, _ = timed(lambda: ica.fit(job.values))
+    in_runs = min(sum(run.seconds for run in ica.runs_) / min(THREADS, n_timed), seconds)
     quality = {"contrast": np.mean([run.contrast for run in ica.runs_]), "credible": ica.n_components_}
-    return {"tool": "dr_models", **job.scaled(seconds, seconds, n_timed), **quality}, ica
+    return {"tool": "dr_models", **job.scaled(seconds, in_runs, n_timed), **quality}, ica
 
 
 def by_hand(

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-_LANES = 16 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 8  # int32 in a register
+_LANES = 16 if binding.get_host_cpu_features().get("avx512bw") else 8  # int32 in a register
 _ROWS, _COLUMNS = 6, 2 * _LANES  # a tile of a product: 12 registers
 _CHUNK = 256  # genes at a time, so that their scores stay in the cache
 _LARGEST = 32000  # int16, with room for rounding
