@@ -72,6 +72,6 @@ def encode(features: pd.DataFrame, source: Source) -> tuple[pd.DataFrame, str]:
     logged = to_log2(features, source.scale, str(source.path))
     latents = pd.DataFrame(encoder.encode(logged), features.index, encoder.latent_names, dtype=float)
     return latents, (
-        f"The features are the {latents.shape[1]} latents of the encoder {encoder.name}. "
-        f"{encoder.seen(logged).sum()} of the {len(latents)} samples were among its unlabelled training data."
+        f"The features are the {latents.shape[1]} latents of the encoder {encoder.name}, whose "
+        f"unlabelled training data held {encoder.seen(logged).sum()} of the {len(latents)} samples."
     )

@@ -26,10 +26,11 @@ def add_errors(report: Report, results: Results, summary: pd.DataFrame) -> None:
     )
     by_model = results.errors.groupby("model")
     figure, axes = panels(len(by_model), height=2.9)
+    for panel in axes[1:]:
+        panel.sharex(axes[0])
     for panel, (model, errors) in zip(axes, by_model, strict=True):
         _strips(panel, errors.pivot_table("error", "split", "method", sort=False, dropna=False))
         panel.axvline(0.5, color="0.6", ls="--", lw=1, zorder=0)
-        panel.sharex(axes[0])
         panel.set(title=f"With the {_MODELS[str(model)]}", xlabel="Test error")
     report.figure(figure, "One point a split. Bars mark the means, and the dashed line chance.")
     report.table(_readable(summary), "The mean error, and its spread over the splits.")

@@ -8,7 +8,8 @@ from dr_models.analysis.survival.outcome import Outcome
 from dr_models.numerics.cox import concordance, cox_coefficients, cox_wald
 from dr_models.numerics.pca import principal_axes
 
-GENE_COUNTS = (10, 25, 50, 100, 200, 400, 800)
+# The smallest suits uncorrelated features, such as latents, where PCA would dilute a lone strong one.
+GENE_COUNTS = (3, 10, 25, 50, 100, 200, 400, 800)
 N_FOLDS = 5
 
 
