@@ -10,6 +10,7 @@ from dr_models.errors import UserError
 
 # Each is the function of that name in dr_models/cli/<name>.py, which imports its workflow only when called.
 COMMANDS: tuple[str, ...] = (
+    "benchmark",
     "simulate",
     "train",
     "evaluate",

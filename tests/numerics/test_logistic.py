@@ -77,7 +77,9 @@ def test_default_tolerance_reaches_the_objective_of_a_tight_glmnet(reference, l1
 
 
 @pytest.mark.parametrize("l1_ratio", [1, 0.5, 0.1, 0])
-@pytest.mark.parametrize(("seed", "n", "p"), [(0, 9, 300), (1, 40, 1500), (2, 60, 50), (3, 120, 12), (5, 30, 800)])
+@pytest.mark.parametrize(
+    ("seed", "n", "p"), [(0, 9, 300), (1, 40, 1500), (2, 60, 50), (3, 120, 12), (5, 30, 800)]
+)
 def test_every_lambda_is_optimal_over_all_features(seed, n, p, l1_ratio):
     x, y = awkward_problem(seed, n, p)
     model = LogisticPathCV(l1_ratio, cv=3).fit(x, y)
@@ -99,6 +101,17 @@ def test_each_fold_is_optimal_on_its_own_rows_and_scaling(l1_ratio):
             coef *= design.inverse_sd[fold]
             probability = expit(path.models.eta[fold, train])
             assert violation(x[train], y[train], probability, coef, lam, l1_ratio) < 2e-6
+
+
+@pytest.mark.parametrize("n", [4, 6, 12])
+def test_elastic_net_copes_with_thousands_of_active_features(n):
+    """On two rows all standardised features are equal, and the elastic net takes every one."""
+    x, y = np.random.default_rng(n).normal(size=(n, 3000)), np.arange(n) % 2
+    x[:, 1000:] = y[:, None] + 0.01 * x[:, 1000:]
+    model = LogisticPathCV(0.5, cv=2, tol=1e-7, n_lambdas=30).fit(x, y)
+    assert np.count_nonzero(model.coef_path_[-1]) > 1000
+    for lam, coef, intercept in zip(model.lambdas_, model.coef_path_, model.intercept_path_, strict=True):
+        assert violation(x, y, expit(x @ coef + intercept), coef, lam, 0.5) < 1e-8
 
 
 def test_unpenalised_is_maximum_likelihood_and_survives_separation():

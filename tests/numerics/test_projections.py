@@ -21,7 +21,9 @@ def test_lol_has_a_difference_for_each_further_class_and_stops_at_the_rank():
     x, y = np.random.default_rng(0).normal(size=(9, 30)), np.array([0, 0, 1, 1, 1, 1, 2, 2, 2])
     components = LOL(20).fit(x, y).components_
     assert len(components) == 2 + 6
-    np.testing.assert_allclose(components[:2], [x[y == 1].mean(0) - x[y == other].mean(0) for other in (2, 0)])
+    np.testing.assert_allclose(
+        components[:2], [x[y == 1].mean(0) - x[y == other].mean(0) for other in (2, 0)]
+    )
 
 
 @pytest.mark.parametrize("shape", [(12, 40), (40, 5)])

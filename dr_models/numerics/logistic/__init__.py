@@ -1,5 +1,5 @@
 """Penalised logistic regression with glmnet's conventions; all folds of a cross-validation advance together.
 
-`design` holds the data and each fold's scaling, `newton` solves one fold on its working set, `screening`
-proves that no other feature belongs there, `paths` steps through lambda, and `tuning` picks one.
+`design` holds the data and each fold's scaling, `newton` (or `dual`) solves one fold on its working set,
+`screening` proves that no other feature belongs there, `paths` steps through lambda, and `tuning` picks one.
 """

@@ -11,6 +11,7 @@ from scipy.special import expit
 from dr_models.numerics.logistic import screening
 from dr_models.numerics.logistic.algebra import kernel
 from dr_models.numerics.logistic.design import Design
+from dr_models.numerics.logistic.dual import solve_dual
 from dr_models.numerics.logistic.newton import (
     FULL,
     SOLVED,
@@ -86,16 +87,22 @@ class _SparsePath(Path):
         n_slots = min(len(design.features) + 1, _FIRST_SLOTS)
         super().__init__(design, empty_models(design.y, design.weights, n_slots, _FIRST_ACTIVE), tol)
         self._l1_ratio, self._screen = l1_ratio, screening.empty_screen(design)
-        self._n_anchors = 0
+        self._n_anchors, self._in_dual, self._lam = 0, False, np.inf
         self._set_anchor()
 
     def _solve(self, lam: float, tolerances: np.ndarray) -> int:
         # A new anchor pays as soon as one step costs more than the average since the last anchor.
         if self._last_cost * self._steps > self._cost:
             self._set_anchor()
-        extrapolate(self.models, True)
-        l1, l2 = lam * self._l1_ratio, lam * (1 - self._l1_ratio)
-        while (status := _solve_sparse(self._screen, self.design, self.models, l1, l2, tolerances)) == FULL:
+        if self._in_dual:
+            self.models.residual[:] *= lam / self._lam  # which leaves the coefficients as they are
+        else:
+            extrapolate(self.models, True)
+        self._lam = lam
+        problem = (lam * self._l1_ratio, lam * (1 - self._l1_ratio), tolerances)
+        while (
+            status := _solve_sparse(self._screen, self.design, self.models, self._in_dual, *problem)
+        ) == FULL:
             self._grow()
         self._last_cost, self._screen.computed[0] = int(self._screen.computed[0]), 0
         self._cost += self._last_cost
@@ -110,10 +117,13 @@ class _SparsePath(Path):
 
     def _grow(self) -> None:
         n_slots, most_active = self.models.beta.shape[1], self.models.factor.shape[1]
-        if self.models.n_active.max() == most_active:
-            most_active = most_active * 3 // 2
-        else:
+        if self._in_dual or self.models.n_active.max() < most_active:
             n_slots *= 2
+        elif self._l1_ratio < 1 and most_active > 4 * len(self.design.y):
+            self._in_dual = True
+            return
+        else:
+            most_active = most_active * 3 // 2
         larger = empty_models(self.design.y, self.design.weights, n_slots, most_active)
         for new, old in zip(larger, self.models, strict=True):
             new[tuple(map(slice, old.shape))] = old
@@ -172,13 +182,20 @@ def _gram_root(centred: np.ndarray, scale: np.ndarray) -> np.ndarray:
 
 @kernel
 def _solve_sparse(
-    screen: Screen, design: Design, models: Models, l1: float, l2: float, tolerances: np.ndarray
+    screen: Screen,
+    design: Design,
+    models: Models,
+    in_dual: bool,
+    l1: float,
+    l2: float,
+    tolerances: np.ndarray,
 ) -> int:
     status = SOLVED
     for fold in range(len(tolerances)):
         violators = 1
         while violators:
-            outcome = solve(models, fold, design.y, design.weights[fold], l1, l2, tolerances[fold])
+            problem = (models, fold, design.y, design.weights[fold], l1, l2, tolerances[fold])
+            outcome = solve_dual(*problem) if in_dual else solve(*problem)
             status = min(status, outcome)
             violators = FULL if outcome == FULL else admit(screen, design, models, fold, l1)
             if violators == FULL:

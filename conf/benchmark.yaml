@@ -1,0 +1,41 @@
+defaults:
+  - _self_
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+# Either an index with `id` and optionally `pair_id`, or one study's two files.
+studies: null
+only: []              # ids from the index; empty for all that have labels
+expression: null
+labels: null          # columns sample, label and optionally patient
+probes: null          # a probe-to-gene table
+orientation: null     # samples-in-rows or genes-in-rows, where a file leaves doubt
+scale: auto           # or log2, linear, counts
+
+encoders: []          # exported encoder folders; each is also compared with the genes that it covers
+representations: [gene, pca, cica, lol, cca]
+penalties: [none, lasso, elastic_net, ridge]
+schemes: [train90, train20]
+pairs: true           # also train on each study of a pair and test on the other
+harmonise: sample     # across studies: none, sample (each row alone) or cohort (each study on itself)
+n_repeats: 200
+n_permutations: 200
+protocol: nested      # or paper: as published, and optimistic
+lol_components: 10
+ica_components: 1.0   # for a single study's c-ICA: a count, or a share of the variance
+ica_runs: 50
+seed: 0
+
+out: results
+cache: null           # finished runs; <out>/cache by default, and several benchmarks may share one
+overwrite: false      # replace files in `out` that no benchmark wrote
+n_jobs: -1            # workers; -1 for one on each core
+scheduler: null       # the address of a Dask scheduler, to use its workers
+
+hydra:
+  output_subdir: null
+  run:
+    dir: .
+  sweep:
+    dir: ${oc.env:TMPDIR,/tmp}/dr-models-${oc.env:USER,sweeps}/${now:%Y%m%d-%H%M%S}
+    subdir: ${hydra.job.num}

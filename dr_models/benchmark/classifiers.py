@@ -1,0 +1,91 @@
+"""The benchmark's classifiers, fitted on one training set."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dr_models.benchmark.folds import stratified_splits
+from dr_models.benchmark.settings import SELECTED
+from dr_models.numerics.logistic.design import Design, by_feature, make_design
+from dr_models.numerics.logistic.paths import LinearModel
+from dr_models.numerics.logistic.tuning import cross_validate, fit_unpenalised, lambda_sequence
+
+L1_RATIOS = {"lasso": 1.0, "elastic_net": 0.5, "ridge": 0.0}
+INNER_FOLDS = 10
+# glmnet ends the ridge path where the held-out deviance is usually still falling.
+RIDGE_RATIO = 1e-6
+# A path is left once its held-out deviance has climbed this far above its lowest point.
+GIVE_UP = 0.25
+
+
+@dataclass(frozen=True)
+class Classifier:
+    penalty: str
+    model: LinearModel
+    lam: float = 0.0
+    deviance: float = np.inf  # in the inner cross-validation
+
+
+def fit_classifier(
+    x: np.ndarray, y: np.ndarray, patients: np.ndarray | None = None, seed: int = 0
+) -> Classifier:
+    """Fit samples x predictors, with penalty and lambda chosen by inner cross-validation.
+
+    This is the model that the benchmark trains on one study of a pair. `y` is 0 or 1.
+    """
+    rows = np.arange(len(x))
+    patients = rows if patients is None else patients
+    fitted = fit_classifiers(by_feature(x), rows, y, patients, list(L1_RATIOS), np.random.default_rng(seed))
+    return fitted[SELECTED]
+
+
+def fit_classifiers(
+    features: np.ndarray,
+    rows: np.ndarray,
+    y: np.ndarray,
+    patients: np.ndarray,
+    penalties: Sequence[str],
+    rng: np.random.Generator,
+    as_published: bool = False,
+) -> dict[str, Classifier]:
+    """One classifier for each penalty and for SELECTED, from these `rows` of what `by_feature` made.
+
+    `y` and `patients` are those of the rows. `as_published` follows glmnet's own paths to their ends.
+    """
+    fitted = {}
+    if "none" in penalties:
+        fitted["none"] = Classifier("none", _fit_most_variable(features, rows, y))
+    if tuned := [penalty for penalty in L1_RATIOS if penalty in penalties]:
+        splits = stratified_splits(y, patients, INNER_FOLDS, rng)
+        splits = [(train, test) for train, test in splits if 0 < y[train].sum() < len(train)]
+        # With one patient a class nothing can be held out, and the weakest penalty wins.
+        design = make_design(features, rows, y, splits or [(np.arange(len(y)),) * 2])
+        fitted |= {penalty: tune(design, penalty, as_published) for penalty in tuned}
+        fitted[SELECTED] = min((fitted[name] for name in tuned), key=lambda fit: round(fit.deviance, 6))
+    return fitted
+
+
+def tune(design: Design, penalty: str, as_published: bool = False) -> Classifier:
+    ratio = RIDGE_RATIO if penalty == "ridge" and not as_published else None
+    lambdas = lambda_sequence(design, L1_RATIOS[penalty], ratio=ratio)
+    curve = cross_validate(design, L1_RATIOS[penalty], lambdas, give_up=np.inf if as_published else GIVE_UP)
+    best = curve.best
+    return Classifier(penalty, curve.model(best), float(curve.lambdas[best]), float(curve.deviance[best]))
+
+
+def _fit_most_variable(features: np.ndarray, rows: np.ndarray, y: np.ndarray) -> LinearModel:
+    """No penalty, on the predictors of largest median absolute deviation: as many terms as samples."""
+    values = features.astype(np.float32).take(rows, axis=1)
+    values -= _sort_for_median(values)[:, None]
+    chosen = np.argsort(-_sort_for_median(np.abs(values, out=values)), kind="stable")[: len(rows) - 1]
+    model = fit_unpenalised(make_design(features[chosen], rows, y, []))
+    coef = np.zeros(len(features))
+    coef[chosen] = model.coef
+    return LinearModel(coef, model.intercept)
+
+
+def _sort_for_median(values: np.ndarray) -> np.ndarray:
+    """Each row's median. Sorting short rows in place is several times faster than np.median."""
+    values.sort(axis=1)
+    return (values[:, (values.shape[1] - 1) // 2] + values[:, values.shape[1] // 2]) / 2

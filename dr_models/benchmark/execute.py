@@ -1,0 +1,133 @@
+"""Sharing the missing runs out between workers, and saving them as they finish."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import pandas as pd
+import torch
+from joblib import Parallel, delayed, effective_n_jobs, parallel_config
+from threadpoolctl import ThreadpoolController
+from tqdm import tqdm
+
+from dr_models.benchmark.plan import Experiment
+from dr_models.benchmark.protocol import perform, run_names
+from dr_models.benchmark.representations import Predictors, make_predictors
+from dr_models.benchmark.store import Store
+from dr_models.benchmark.studies import Problem
+from dr_models.errors import UserError, import_extra
+
+log = logging.getLogger(__name__)
+
+_TASK_SECONDS = 4  # about the most that an interruption loses on each worker
+_BAR = "{desc}: {percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left"
+_THREADS = ThreadpoolController()
+
+
+@contextmanager
+def workers(n_jobs: int, scheduler: str | None = None) -> Iterator[None]:
+    """Use local processes, or the Dask cluster whose scheduler has this address."""
+    if type(n_jobs) is not int or n_jobs == 0:
+        raise UserError(f"n_jobs is {n_jobs!r}. Give a number of workers, or -1 for one on each core.")
+    if scheduler is None:
+        with parallel_config(n_jobs=n_jobs, max_nbytes=None):
+            yield
+    else:
+        with import_extra("distributed", "dask").Client(scheduler), parallel_config("dask", n_jobs=n_jobs):
+            yield
+
+
+def execute(experiments: Sequence[Experiment], store: Store) -> list[Problem]:
+    """Bring the store up to date, on the workers that joblib is configured with."""
+    missing: dict[Experiment, list[str]] = {}
+    for experiment in {experiment.key: experiment for experiment in experiments}.values():
+        done = store.records(experiment.key)
+        if runs := [run for run in run_names(experiment.scheme, experiment.settings) if run not in done]:
+            missing[experiment] = runs
+    if not missing:
+        log.info("Every run was found in %s.", store.folder)
+        return []
+    log.info(
+        "%d runs to do, in roughly %s on %d worker(s), after fitting the representations.",
+        sum(map(len, missing.values())),
+        tqdm.format_interval(_seconds(missing) / effective_n_jobs(None)),
+        effective_n_jobs(None),
+    )
+    failures = _prepare_predictors(list(missing), store)
+    missing = {each: runs for each, runs in missing.items() if each.predictors_key not in failures}
+    with tqdm(
+        desc="Scoring", total=_seconds(missing) + 1e-6, bar_format=_BAR, smoothing=0, disable=None
+    ) as bar:
+        for (key, seconds), records in _as_finished(_scoring_tasks(missing, store, failures)):
+            store.add_records(key, records)
+            bar.update(seconds)
+    problems = (
+        Problem(each.title, each.representation.name, failures[each.predictors_key])
+        for each in experiments
+        if each.predictors_key in failures
+    )
+    return list(dict.fromkeys(problems))
+
+
+def _seconds(missing: dict[Experiment, list[str]]) -> float:
+    return sum(experiment.seconds_a_run * len(runs) for experiment, runs in missing.items())
+
+
+def _prepare_predictors(experiments: Sequence[Experiment], store: Store) -> dict[str, str]:
+    """Save the predictors that take work to make; returns the message for each that could not be made."""
+    wanted = {each.predictors_key: each for each in experiments if each.representation.kind != "gene"}
+    todo = [each for key, each in wanted.items() if store.arrays(key) is None]
+    todo.sort(key=lambda each: -each.studies[0].expression.size)  # so that no long one starts last
+    tasks = ((each.predictors_key, _predictors_or_message, *_inputs(each)) for each in todo)
+    failures = {}
+    for key, made in tqdm(_as_finished(tasks), "Representations", len(todo), disable=None if todo else True):
+        if isinstance(made, str):
+            failures[key] = made
+        else:
+            store.add_arrays(key, [made.names, *made.values])
+    return failures
+
+
+def _scoring_tasks(
+    missing: dict[Experiment, list[str]], store: Store, failures: dict[str, str]
+) -> Iterator[tuple[Any, ...]]:
+    """Made one at a time, so that only a few gene matrices are in memory at once."""
+    for each, runs in missing.items():
+        arrays = store.arrays(each.predictors_key)
+        made = Predictors(arrays[0], arrays[1:]) if arrays else _predictors_or_message(*_inputs(each))
+        if isinstance(made, str):
+            failures[each.predictors_key] = made
+            continue
+        size = max(1, int(_TASK_SECONDS / each.seconds_a_run))
+        for chunk in (runs[start : start + size] for start in range(0, len(runs), size)):
+            tag = (each.key, each.seconds_a_run * len(chunk))
+            yield tag, perform, chunk, each.scheme, each.representation.kind, made, each.labels, each.settings
+
+
+def _inputs(experiment: Experiment) -> tuple[Any, list[pd.DataFrame], Any]:
+    return experiment.representation, [study.expression for study in experiment.studies], experiment.settings
+
+
+def _predictors_or_message(*inputs: Any) -> Predictors | str:
+    try:
+        return make_predictors(*inputs)
+    except UserError as error:
+        return str(error)
+
+
+def _as_finished(tasks: Iterator[tuple[Any, ...]]) -> Iterator[tuple[Any, Any]]:
+    """Tasks are (tag, function, *arguments); yields (tag, result) in the order in which they finish."""
+    parallel = Parallel(return_as="generator_unordered", batch_size=1)
+    return parallel(delayed(_on_one_thread)(*task) for task in tasks)
+
+
+def _on_one_thread(tag: Any, function: Callable[..., Any], *arguments: Any) -> tuple[Any, Any]:
+    """Sums split between threads round differently, and results must not depend on the workers."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with _THREADS.limit(limits=1):
+            return tag, function(*arguments)
+    finally:
+        torch.set_num_threads(before)

@@ -1,0 +1,105 @@
+"""The main paper's Figures 2 to 4, drawn from a benchmark's tables."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from dr_models.benchmark.representations import COVERED
+from dr_models.benchmark.settings import SELECTED
+from dr_models.benchmark.summary import SCHEME_TITLES
+from dr_models.report.figures import COLOURS, panels, scatter_by_group
+
+
+def penalty_effect(scores: pd.DataFrame) -> Figure | None:
+    """Figure 2: the selected penalty against none, and the gain by the size of the study."""
+    rows = scores[scores["scheme"] == scores["scheme"].iloc[0]]
+    index = ["study", "trained_on", "representation", "n_samples"]
+    table = rows.pivot(index=index, columns="penalty", values="mcc").reset_index()
+    if not {"none", SELECTED} <= set(table):
+        return None
+    figure, (left, right) = panels(2)
+    table["gain"] = table[SELECTED] - table["none"]
+    colours = scatter_by_group(right, table[["n_samples", "gain"]].to_numpy(), table["representation"])
+    left.scatter(
+        table["none"],
+        table[SELECTED],
+        s=25,
+        lw=0,
+        color=[colours.get(name, "0.8") for name in table["representation"]],
+    )
+    left.axline((0, 0), slope=1, color="0.6", lw=1)
+    left.set(xlabel="MCC without a penalty", ylabel="MCC with the selected penalty")
+    right.axhline(0, color="0.6", lw=1)
+    right.set(xlabel="Samples in the study", ylabel="Gain in MCC")
+    return figure
+
+
+def against_genes(rows: pd.DataFrame) -> Figure | None:
+    """Figure 3, for one scheme: a panel for each representation and a point for each study."""
+    table = rows.set_index(["representation", "study", "trained_on"]).sort_index()
+    present = list(rows["representation"].unique())
+    baselines = {name: "gene" if "gene" in present else COVERED + name for name in present}
+    names = [
+        name
+        for name in present
+        if name != "gene" and not name.startswith(COVERED) and baselines[name] in present
+    ]
+    if not names:
+        return None
+    columns = min(4, len(names))
+    figure, axes = panels(columns, -(-len(names) // columns), height=2.9)
+    limits = (min(rows["mcc"].min(), 0) - 0.06, 1.06)
+    for panel, name in zip(axes, names, strict=False):
+        points = table.loc[name].assign(genes=table.loc[baselines[name]]["mcc"]).dropna(subset="genes")
+        faces = ["white" if p_value > 0.05 else COLOURS[0] for p_value in points["p_value"]]
+        panel.axline((0, 0), slope=1, color="0.6", lw=1, zorder=0)
+        panel.scatter(points["genes"], points["mcc"], s=24, facecolors=faces, edgecolors=COLOURS[0])
+        panel.set(xlim=limits, ylim=limits, xlabel="MCC of genes", ylabel="MCC", aspect="equal")
+        panel.set_title(f"{name}: Δ {(points['mcc'] - points['genes']).mean():+.3f}", fontsize=10)
+    for unused in axes[len(names) :]:
+        unused.set_visible(False)
+    return figure
+
+
+def intervals(differences: pd.DataFrame) -> Figure:
+    """Each mean difference from genes with its interval; a panel for each scheme."""
+    suffixes = np.where(differences["baseline"] == "gene", "", " vs its genes")
+    positions, labels = pd.factorize(differences["representation"] + suffixes)
+    schemes = differences.assign(position=positions).groupby("scheme", sort=False)
+    figure, axes = panels(len(schemes), height=1.2 + 0.25 * len(labels))
+    for panel, (scheme, rows) in zip(axes, schemes, strict=True):
+        panel.axvline(0, color="0.6", lw=1)
+        panel.hlines(rows["position"], rows["low"], rows["high"], color=COLOURS[0])
+        panel.plot(rows["difference"], rows["position"], "o", color=COLOURS[0], ms=5)
+        panel.set_yticks(range(len(labels)), labels if panel is axes[0] else [])
+        panel.set(ylim=(len(labels) - 0.5, -0.5), xlabel="Difference in MCC", title=SCHEME_TITLES[scheme])
+    return figure
+
+
+def stability(within: pd.DataFrame, between: pd.DataFrame) -> Figure | None:
+    """Figure 4, with the chance-corrected index beside the paper's two measures."""
+    measures = [
+        (within, "auc_of_proportion", "AUC of proportion"),
+        (within, "nogueira", "Nogueira's index"),
+        (between, "jaccard", "Overlap within pairs"),
+    ]
+    if not (measures := [measure for measure in measures if measure[0][measure[1]].notna().any()]):
+        return None
+    names = list(dict.fromkeys([*within["representation"], *between["representation"]]))
+    figure, axes = panels(len(measures), height=1.2 + 0.3 * len(names))
+    for panel, (table, column, title) in zip(axes, measures, strict=True):
+        _boxes(panel, [table[column][table["representation"] == name].dropna() for name in names])
+        panel.set_yticks(range(len(names)), names if panel is axes[0] else [])
+        panel.set(ylim=(len(names) - 0.5, -0.5), xlabel=title)
+    return figure
+
+
+def _boxes(panel: Axes, groups: list[pd.Series]) -> None:
+    for position, values in enumerate(groups):
+        if len(values):
+            low, median, high = values.quantile([0.25, 0.5, 0.75])
+            panel.barh(position, high - low, 0.6, low, color="0.88")
+            panel.vlines(median, position - 0.3, position + 0.3, color="0.2")
+            panel.plot(values, np.full(len(values), position), "o", color=COLOURS[0], ms=3)
+    panel.use_sticky_edges = False

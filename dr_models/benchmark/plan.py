@@ -1,0 +1,108 @@
+"""What is to be scored: each representation under each scheme, on each study and each pair."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import permutations
+
+import numpy as np
+
+from dr_models.benchmark.folds import check_class_sizes
+from dr_models.benchmark.protocol import Labels
+from dr_models.benchmark.representations import Representation
+from dr_models.benchmark.settings import PAIR, Settings
+from dr_models.benchmark.store import digest
+from dr_models.benchmark.studies import LabelledStudy, Problem
+from dr_models.data.fingerprints import find_copies, fingerprint
+from dr_models.data.genes import align_genes
+from dr_models.errors import UserError, examples
+
+
+@dataclass(frozen=True, eq=False)
+class Experiment:
+    studies: tuple[LabelledStudy, ...]  # one, or the training and the test study
+    scheme: str
+    representation: Representation
+    settings: Settings
+
+    @property
+    def title(self) -> str:
+        return " to ".join(study.id for study in self.studies)
+
+    @property
+    def labels(self) -> list[Labels]:
+        return [_labels(study, self.settings) for study in self.studies]
+
+    @cached_property
+    def predictors_key(self) -> str:
+        data = [study.expression_key for study in self.studies]
+        how = self.settings.harmonise if self.scheme == PAIR else None
+        return digest(data, how, self.representation.identity(self.settings))
+
+    @cached_property
+    def key(self) -> str:
+        """Free of the numbers of repeats and permutations, so that raising them keeps what was done."""
+        settings, null_size = self.settings, self.settings.n_permutations if self.scheme == PAIR else None
+        labels = [part for each in self.labels for part in (each.y, each.patients)]
+        choices = [self.scheme, settings.penalties, settings.protocol, settings.seed, null_size]
+        return digest(self.predictors_key, choices, *labels)
+
+    @cached_property
+    def seconds_a_run(self) -> float:
+        """A rough guess for one core, good for sizing tasks and weighting the progress bar."""
+        n_fits, share = {"train90": (10, 0.9), "train20": (5, 0.2), PAIR: (1, 1.0)}[self.scheme]
+        n_samples, n_genes = self.studies[0].expression.shape
+        kind, encoder = self.representation.kind, self.representation.encoder
+        p = {"gene": n_genes, "lol": self.settings.lol_components, "cca": 1}.get(kind, n_samples)
+        if encoder:
+            p = len(encoder.latent_names) if kind == "encoder" else min(n_genes, len(encoder.genes))
+        n = share * n_samples
+        one_fit = 0.012 + 2e-6 * p + 4e-8 * n * p + 2e-10 * n * min(n, p) * p + 2e-6 * n * min(n, p)
+        return n_fits * one_fit * len(self.settings.penalties) / 4
+
+
+def plan(
+    studies: Sequence[LabelledStudy], representations: Sequence[Representation], settings: Settings
+) -> tuple[list[Experiment], list[Problem]]:
+    experiments, problems = [], []
+    for involved, scheme in _occasions(studies, settings):
+        try:
+            if scheme == PAIR:
+                _check_pair(*involved)
+            else:
+                check_class_sizes(
+                    scheme, involved[0].y, _labels(involved[0], settings).patients, involved[0].classes
+                )
+        except UserError as error:
+            problems.append(Problem(" to ".join(study.id for study in involved), scheme, str(error)))
+        else:
+            experiments += [Experiment(involved, scheme, each, settings) for each in representations]
+    return experiments, problems
+
+
+def _occasions(
+    studies: Sequence[LabelledStudy], settings: Settings
+) -> Iterator[tuple[tuple[LabelledStudy, ...], str]]:
+    yield from (((study,), scheme) for study in studies for scheme in settings.schemes)
+    for train, test in permutations(studies if settings.pairs else (), 2):
+        if train.pair_id and train.pair_id.casefold() == test.pair_id.casefold():
+            yield (train, test), PAIR
+
+
+def _labels(study: LabelledStudy, settings: Settings) -> Labels:
+    return Labels(study.y, np.arange(len(study.y)) if settings.as_published else study.patients)
+
+
+def _check_pair(train: LabelledStudy, test: LabelledStudy) -> None:
+    if [name.casefold() for name in train.classes] != [name.casefold() for name in test.classes]:
+        raise UserError(
+            f"the labels differ ({examples(train.classes)} against {examples(test.classes)}). "
+            "Use the same two labels in both studies of a pair."
+        )
+    genes = train.expression.columns
+    sketches = [fingerprint(align_genes(study.expression, genes), genes) for study in (test, train)]
+    if len(copies := test.expression.index[find_copies(*sketches) >= 0]):
+        raise UserError(
+            f"{len(copies)} samples of {test.id} ({examples(copies)}) are also in {train.id}, so it is no "
+            "independent test. Clear their labels in one of the two."
+        )

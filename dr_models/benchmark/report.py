@@ -1,0 +1,96 @@
+"""report.html of a benchmark."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from dr_models.benchmark import figures
+from dr_models.benchmark.metrics import METRICS
+from dr_models.benchmark.results import Results
+from dr_models.benchmark.settings import PAIR, Settings
+from dr_models.benchmark.statistics import differences_between_penalties, differences_from_genes, headline
+from dr_models.benchmark.summary import SCHEME_TITLES, cautions, difference_table, verdicts
+from dr_models.report.page import Report
+
+_TOP_PREDICTORS = 5
+
+
+def write_report(results: Results, settings: Settings, path: Path) -> None:
+    scores, differences = results.scores, differences_from_genes(results.scores)
+    report = Report(
+        "Phenotype benchmark",
+        f"{scores['study'].nunique()} study(ies), {settings.n_repeats} repeats, {settings.n_permutations} "
+        f"permutations, protocol={settings.protocol}, harmonise={settings.harmonise}",
+    )
+    for caution in cautions(scores, settings):
+        report.warning(caution)
+    for problem in results.problems:
+        report.warning(f"Not scored: {problem.study} ({problem.scope}): {problem.message}")
+    report.section("What did best")
+    for verdict in verdicts(scores, differences):
+        report.text(verdict)
+    if len(differences):
+        report.table(
+            difference_table(differences), "Mean difference in MCC from genes, with its 95% interval."
+        )
+        report.figure(
+            figures.intervals(differences), "The same differences. Right of the line, genes did worse."
+        )
+        _add_comparison(report, scores, differences)
+    _add_penalties(report, scores)
+    _add_stability(report, results)
+    _add_scores(report, headline(scores))
+    report.write(path)
+
+
+def _add_comparison(report: Report, scores: pd.DataFrame, differences: pd.DataFrame) -> None:
+    report.section("Each representation against genes")
+    for scheme, rows in headline(scores).groupby("scheme", sort=False):
+        if figure := figures.against_genes(rows):
+            hollow = (
+                " Hollow points have a permutation p above 0.05." if rows["p_value"].notna().any() else ""
+            )
+            caption = (
+                f"{SCHEME_TITLES[scheme]}, as in the paper's Figure 3. Δ is the mean difference.{hollow}"
+            )
+            report.figure(figure, caption)
+    if differences["p_value"].notna().any():
+        report.table(differences.round(4), "Paired Wilcoxon tests over n studies or pairs.", searchable=True)
+
+
+def _add_penalties(report: Report, scores: pd.DataFrame) -> None:
+    report.section("Penalties")
+    means = scores.pivot_table("mcc", ["scheme", "representation"], "penalty", sort=False)
+    if figure := figures.penalty_effect(scores):
+        scheme = SCHEME_TITLES[scores["scheme"].iloc[0]]
+        report.figure(figure, f"{scheme}: what a penalty gains, as in the paper's Figure 2.")
+    report.table(means.round(3).reset_index(), "Mean MCC over studies.", searchable=True)
+    tests = differences_between_penalties(scores)
+    if len(clear := tests[tests["p_bonferroni"] <= 0.05]):
+        report.table(clear.round(4), "Penalties that differ after correction; penalties.tsv has every test.")
+    elif tests["p_value"].notna().any():
+        report.text("No two tuned penalties differ at a corrected p of 0.05; penalties.tsv has every test.")
+
+
+def _add_stability(report: Report, results: Results) -> None:
+    if not (figure := figures.stability(results.stability, results.pair_overlap)):
+        return
+    report.section("Stability of the lasso's selection")
+    report.figure(
+        figure,
+        "As in the paper's Figure 4: a point for each study, with the median and quartiles. The AUC of "
+        "proportion favours representations with few predictors; Nogueira's index corrects for that.",
+    )
+    top = results.selection.groupby(["study", "representation"], sort=False).head(_TOP_PREDICTORS)
+    top = top.assign(predictors=[f"{row.predictor} ({row.frequency:.0%})" for row in top.itertuples()])
+    listed = top.groupby(["study", "representation"], sort=False)["predictors"].agg(", ".join).reset_index()
+    report.table(listed, "The predictors selected most often; selection.tsv has them all.", searchable=True)
+
+
+def _add_scores(report: Report, scores: pd.DataFrame) -> None:
+    report.section("Scores by study")
+    report.text("n_seen counts the study's samples that were among an encoder's training samples.")
+    shown = ["representation", *METRICS, "p_value", "n_samples", "n_seen"]
+    for scheme, rows in scores.groupby("scheme", sort=False):
+        studies = ["trained_on", "study"] if scheme == PAIR else ["study"]
+        report.table(rows[studies + shown].round(3), f"{SCHEME_TITLES[scheme]}.", searchable=True)

@@ -1,0 +1,112 @@
+"""The benchmark from Python: score studies, and write the tables and the report."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import asdict, astuple
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pandas as pd
+
+from dr_models.benchmark.execute import execute, workers
+from dr_models.benchmark.plan import plan
+from dr_models.benchmark.report import write_report
+from dr_models.benchmark.representations import list_representations
+from dr_models.benchmark.results import Results, collect
+from dr_models.benchmark.settings import PAIR, Settings
+from dr_models.benchmark.statistics import differences_between_penalties, differences_from_genes
+from dr_models.benchmark.store import Store
+from dr_models.benchmark.studies import Collection, read_index
+from dr_models.benchmark.summary import summary_markdown
+from dr_models.errors import UserError
+from dr_models.files import write_json, write_table, write_text
+
+log = logging.getLogger(__name__)
+
+_MARKER = "benchmark.json"  # the settings of the last run; it also marks a folder as a benchmark's
+_TABLES = (
+    "results",
+    "pairs",
+    "differences",
+    "penalties",
+    "stability",
+    "selection",
+    "pair_overlap",
+    "problems",
+)
+_OUTPUTS = (*(f"{name}.tsv" for name in _TABLES), "summary.md", "report.html")
+
+
+def score_studies(
+    collection: Collection,
+    encoders: Sequence[str | Path],
+    settings: Settings,
+    cache: Path | None = None,
+    n_jobs: int = 1,
+    scheduler: str | None = None,
+) -> Results:
+    """Score every representation on every study and pair, reusing whatever the folder `cache` holds."""
+    experiments, problems = plan(collection.studies, list_representations(settings, encoders), settings)
+    with TemporaryDirectory() as scratch, workers(n_jobs, scheduler):
+        store = Store(cache or Path(scratch))
+        problems = collection.problems + problems + (execute(experiments, store) if experiments else [])
+        results = collect(experiments, store, problems)
+    messages = [f"{problem.study} ({problem.scope}): {problem.message}" for problem in problems]
+    if results.scores.empty:
+        why = messages or ["No study has labels, or `schemes` is empty and no studies are paired."]
+        raise UserError("\n".join(["Nothing could be scored.", *why]))
+    for message in messages:
+        log.warning("Not scored: %s", message)
+    return results
+
+
+def score_encoders(
+    encoders: Sequence[str | Path],
+    index: str | Path,
+    studies: Sequence[str] = (),
+    settings: Settings | None = None,
+    cache: Path | None = None,
+    n_jobs: int = 1,
+) -> pd.DataFrame:
+    """The tidy scores of exported encoders, and of the genes they cover, on the named studies of an index.
+
+    By default it makes 5 repeats with the three tuned penalties, and no permutations. Calls that share a
+    `cache` score the genes only once.
+    """
+    settings = settings or Settings((), ("lasso", "elastic_net", "ridge"), n_repeats=5, n_permutations=0)
+    return score_studies(read_index(Path(index), studies), encoders, settings, cache, n_jobs).scores
+
+
+def check_output(out: Path, overwrite: bool) -> None:
+    """A benchmark's own folder may be brought up to date; anyone else's files need `overwrite`."""
+    if out.is_file():
+        raise UserError(f"out: {out} is a file. Name a folder.")
+    taken = [name for name in _OUTPUTS if (out / name).exists()]
+    if taken and (out / _MARKER).is_file():
+        log.info("%s holds a benchmark: its tables will be replaced, and its saved runs kept.", out)
+    elif taken and not overwrite:
+        raise UserError(
+            f"{out / taken[0]} is not from a benchmark. Choose another out, or set overwrite=true."
+        )
+
+
+def write_outputs(results: Results, settings: Settings, out: Path) -> None:
+    scores, differences = results.scores, differences_from_genes(results.scores)
+    across = scores["scheme"] == PAIR
+    tables = (
+        scores[~across].drop(columns=["trained_on", "harmonise"]),
+        scores[across],
+        differences,
+        differences_between_penalties(scores),
+        results.stability,
+        results.selection,
+        results.pair_overlap,
+        pd.DataFrame(map(astuple, results.problems), columns=["study", "scope", "message"]),
+    )
+    write_json(out / _MARKER, asdict(settings))
+    for name, table in zip(_TABLES, tables, strict=True):
+        write_table(out / f"{name}.tsv", table.assign(optimistic=True) if settings.as_published else table)
+    summary = summary_markdown(scores, differences, settings)
+    write_text(out / "summary.md", summary)
+    write_report(results, settings, out / "report.html")
+    log.info("\n%s\nThe tables are in %s, and the report is %s.", summary, out, out / "report.html")

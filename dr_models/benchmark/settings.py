@@ -1,0 +1,59 @@
+"""What a benchmark does, checked before any work starts. conf/benchmark.yaml explains each setting."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from dr_models.errors import UserError
+
+REPRESENTATIONS = ("gene", "pca", "cica", "lol", "cca")
+PENALTIES = ("none", "lasso", "elastic_net", "ridge")
+SCHEMES = ("train90", "train20")
+HARMONISATIONS = ("none", "sample", "cohort")
+SELECTED = "selected"  # the penalty picked among lasso, elastic net and ridge
+PAIR = "pair"  # the scheme that trains on one study and tests on another
+
+
+@dataclass(frozen=True)
+class Settings:
+    representations: Sequence[str] = REPRESENTATIONS
+    penalties: Sequence[str] = PENALTIES
+    schemes: Sequence[str] = SCHEMES
+    pairs: bool = True
+    n_repeats: int = 200
+    n_permutations: int = 200
+    protocol: str = "nested"
+    harmonise: str = "sample"
+    lol_components: int = 10
+    ica_components: int | float = 1.0
+    ica_runs: int = 50
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        lists = {"representations": REPRESENTATIONS, "penalties": PENALTIES, "schemes": SCHEMES}
+        for name, choices in lists.items():
+            given = getattr(self, name)
+            given = given if isinstance(given, list | tuple) else [given]
+            for value in given:
+                check_choice(name, value, choices)
+            object.__setattr__(self, name, tuple(choice for choice in choices if choice in given))
+        if not self.penalties:
+            raise UserError(f"penalties is empty. Name at least one of {', '.join(PENALTIES)}.")
+        check_choice("protocol", self.protocol, ("nested", "paper"))
+        check_choice("harmonise", self.harmonise, HARMONISATIONS)
+        check_choice("pairs", self.pairs, (True, False))
+        lowest = {"n_repeats": 1, "n_permutations": 0, "lol_components": 1, "ica_runs": 1, "seed": 0}
+        for name, least in lowest.items():
+            if type(value := getattr(self, name)) is not int or value < least:
+                raise UserError(f"{name} is {value!r}. Give a whole number of at least {least}.")
+        size = self.ica_components
+        if not ((type(size) is int and size > 0) or (type(size) is float and 0 < size <= 1)):
+            raise UserError(f"ica_components is {size!r}. Give a count, or a share of variance up to 1.0.")
+
+    @property
+    def as_published(self) -> bool:
+        return self.protocol == "paper"
+
+
+def check_choice(name: str, value: object, choices: Sequence[object]) -> None:
+    if value not in choices:
+        raise UserError(f"{name}: {value!r} is unknown. Choose from {', '.join(map(str, choices))}.")

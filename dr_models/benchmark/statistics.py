@@ -1,0 +1,90 @@
+"""Comparisons over studies, and the stability of a selection."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from dr_models.benchmark.classifiers import L1_RATIOS
+from dr_models.benchmark.representations import COVERED
+from dr_models.benchmark.settings import PAIR, SELECTED
+
+_TEST = ["n", "difference", "low", "high", "p_value"]
+
+
+def selection_stability(supports: Sequence[Sequence[str]], n_predictors: int) -> dict[str, float]:
+    """The AUC of proportion, and Nogueira's index, which is 0 for predictors drawn at random.
+
+    Both are undefined if nothing is ever selected, and the index also if everything always is.
+    """
+    n_models = len(supports)
+    shares = np.array(list(Counter(name for support in supports for name in support).values())) / n_models
+    size = shares.sum()
+    by_chance = size * (1 - size / max(n_predictors, 1))
+    observed = (shares * (1 - shares)).sum() * n_models / max(n_models - 1, 1)
+    return {
+        "n_models": n_models,
+        "mean_selected": size,
+        "auc_of_proportion": shares.mean() if len(shares) else np.nan,
+        "nogueira": 1 - observed / by_chance if by_chance > 1e-12 else np.nan,
+    }
+
+
+def headline(scores: pd.DataFrame) -> pd.DataFrame:
+    """The rows by which representations are compared: the selected penalty's, if any was tuned."""
+    selected = scores[scores["penalty"] == SELECTED]
+    return selected if len(selected) else scores
+
+
+def differences_from_genes(scores: pd.DataFrame, metric: str = "mcc") -> pd.DataFrame:
+    """Each representation less all genes, and each encoder less the genes that it covers, by scheme."""
+    rows = []
+    for scheme, part in headline(scores).groupby("scheme", sort=False):
+        table = _by_study(part, "representation", metric)
+        for name in (name for name in table if name != "gene"):
+            for baseline in (baseline for baseline in ("gene", COVERED + name) if baseline in table):
+                test = paired_test(table[name] - table[baseline])
+                rows.append({"scheme": scheme, "representation": name, "baseline": baseline} | test)
+    return _with_bonferroni(rows, ["scheme", "representation", "baseline"])
+
+
+def differences_between_penalties(scores: pd.DataFrame, metric: str = "mcc") -> pd.DataFrame:
+    rows = []
+    for (scheme, name), part in scores.groupby(["scheme", "representation"], sort=False):
+        table = _by_study(part, "penalty", metric)
+        for first, second in combinations([penalty for penalty in L1_RATIOS if penalty in table], 2):
+            labels = {"scheme": scheme, "representation": name, "penalty": first, "baseline": second}
+            rows.append(labels | paired_test(table[first] - table[second]))
+    return _with_bonferroni(rows, ["scheme", "representation", "penalty", "baseline"])
+
+
+def paired_test(differences: pd.Series) -> dict[str, float]:
+    """The mean, its 95% t interval and Wilcoxon's signed-rank p. Values that share an index count once."""
+    values = differences.dropna().groupby(level=0).mean().to_numpy().round(12)
+    test = dict.fromkeys(_TEST, np.nan) | {
+        "n": len(values),
+        "difference": values.mean() if len(values) else np.nan,
+    }
+    if len(values) > 1:
+        margin = stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)
+        p_value = stats.wilcoxon(values[values != 0]).pvalue if values.any() else 1.0
+        test |= {"low": values.mean() - margin, "high": values.mean() + margin, "p_value": p_value}
+    return test
+
+
+def _by_study(part: pd.DataFrame, columns: str, metric: str) -> pd.DataFrame:
+    """Indexed first by the independent unit: the study, or the pair, whose two directions are not."""
+    part = part.assign(unit=part["pair_id"].where(part["scheme"] == PAIR, part["study"]))
+    table = part.pivot(index=["unit", "study", "trained_on"], columns=columns, values=metric)
+    return table[part[columns].unique()]
+
+
+def _with_bonferroni(rows: list[dict[str, Any]], labels: list[str]) -> pd.DataFrame:
+    """The family is all the tests of a scheme."""
+    table = pd.DataFrame(rows, columns=labels + _TEST).astype({"p_value": float})
+    n_tests = table.groupby("scheme")["p_value"].transform("count")
+    return table.assign(p_bonferroni=(table["p_value"] * n_tests).clip(upper=1))

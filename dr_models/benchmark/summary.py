@@ -1,0 +1,79 @@
+"""What a benchmark found, in a few sentences and one table."""
+
+import pandas as pd
+
+from dr_models.benchmark.representations import COVERED
+from dr_models.benchmark.settings import PAIR, Settings
+from dr_models.benchmark.statistics import headline
+
+SCHEME_TITLES = {"train90": "90% training", "train20": "20% training", PAIR: "Across paired studies"}
+
+
+def cautions(scores: pd.DataFrame, settings: Settings) -> list[str]:
+    notes = []
+    if settings.as_published:
+        notes.append(
+            "These figures are optimistic. With protocol=paper, LOL and CCA see the test labels, the penalty "
+            "is picked on the test result, and a patient's samples can be on both sides of a split."
+        )
+    for name, rows in scores[scores["n_seen"] > 0].groupby("representation", sort=False):
+        rows = rows.drop_duplicates("study")
+        notes.append(
+            f"{name} was trained on {rows['n_seen'].sum()} of the scored samples, in {len(rows)} study(ies); "
+            "see n_seen. Its scores there may be optimistic. Train with data.exclude_studies to avoid that."
+        )
+    return notes
+
+
+def verdicts(scores: pd.DataFrame, differences: pd.DataFrame) -> list[str]:
+    """For each scheme: what did best, and what differs from genes by more than chance."""
+    sentences = []
+    for scheme, part in headline(scores).groupby("scheme", sort=False):
+        table = part.pivot(index=["study", "trained_on"], columns="representation", values="mcc")
+        table = table[part["representation"].unique()]
+        # Means are comparable only over the same studies.
+        shared = table.dropna() if len(table.dropna()) else table.dropna(axis=1)
+        if shared.empty:
+            continue
+        means = shared.mean()
+        best = " and ".join(means.index[means >= means.max() - 1e-9])
+        sentence = f"{SCHEME_TITLES[scheme]}: {best} did best over {len(shared)} test(s)"
+        sentence += f", with a mean MCC of {means.max():.3f}"
+        if "gene" in means and means["gene"] < means.max() - 1e-9:
+            sentence += f", against {means['gene']:.3f} for all genes"
+        tests = differences[(differences["scheme"] == scheme) & (differences["baseline"] == "gene")]
+        sentences.append(f"{sentence}.{_significance(tests.dropna(subset='p_bonferroni'))}")
+    return sentences
+
+
+def _significance(tests: pd.DataFrame) -> str:
+    if tests.empty:
+        return ""
+    clear = tests[tests["p_bonferroni"] <= 0.05]
+    better, worse = (", ".join(clear["representation"][sign * clear["difference"] > 0]) for sign in (1, -1))
+    return f" Better than genes at a corrected p of 0.05: {better or 'none'}. Worse: {worse or 'none'}."
+
+
+def difference_table(differences: pd.DataFrame) -> pd.DataFrame:
+    """Representations by schemes, with each mean difference in MCC and its interval as text."""
+    cells: dict[tuple[str, str], dict[str, str]] = {}
+    for row in differences.dropna(subset="difference").itertuples():
+        against = "the genes it covers" if row.baseline.startswith(COVERED) else "all genes"
+        interval = "" if pd.isna(row.low) else f" ({row.low:+.3f} to {row.high:+.3f})"
+        cell = cells.setdefault((row.representation, against), {})
+        cell[SCHEME_TITLES[row.scheme]] = f"{row.difference:+.3f}{interval}"
+    rows = [{"Representation": name, "Against": against} | cell for (name, against), cell in cells.items()]
+    return pd.DataFrame(rows).fillna("")
+
+
+def summary_markdown(scores: pd.DataFrame, differences: pd.DataFrame, settings: Settings) -> str:
+    paragraphs = [*cautions(scores, settings), *verdicts(scores, differences)]
+    if len(table := difference_table(differences)):
+        rows = [list(table.columns), ["---"] * table.shape[1], *table.to_numpy().tolist()]
+        paragraphs.append("Mean difference in MCC from genes, with its 95% interval over studies or pairs:")
+        paragraphs.append("\n".join(f"| {' | '.join(map(_plain, row))} |" for row in rows))
+    return "\n\n".join(paragraphs) + "\n"
+
+
+def _plain(cell: str) -> str:
+    return cell.replace("|", "\\|").replace("<", "\\<")

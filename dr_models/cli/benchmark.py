@@ -1,0 +1,63 @@
+"""`dr-models benchmark`."""
+
+from dataclasses import fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+from dr_models.errors import UserError
+
+if TYPE_CHECKING:
+    from dr_models.benchmark.studies import Collection
+
+
+def benchmark(context: typer.Context) -> None:
+    """Test how well genes, projections and encoders predict binary phenotypes.
+
+    Settings are Hydra overrides; `--cfg job` lists them. Run the same command again to resume.
+
+    \b
+    Examples:
+      dr-models benchmark studies=studies/index.tsv 'encoders=[checkpoints/my-ae/encoder]' out=results
+      dr-models benchmark expression=study.tsv labels=labels.tsv n_repeats=10 n_permutations=0
+    """
+    from dr_models.cli.settings import run_with_hydra
+
+    run_with_hydra("benchmark", run, context.args)
+
+
+def run(config: dict[str, Any]) -> None:
+    from dr_models.benchmark.run import check_output, score_studies, write_outputs
+    from dr_models.benchmark.settings import Settings
+
+    settings = Settings(**{field.name: config[field.name] for field in fields(Settings)})
+    if config["out"] is None:
+        raise UserError("out is empty. Name a folder for the results.")
+    out = _path(config["out"])
+    check_output(out, config["overwrite"])
+    encoders = [_path(folder) for folder in _listed(config["encoders"])]
+    cache = _path(config["cache"]) if config["cache"] else out / "cache"
+    results = score_studies(_read(config), encoders, settings, cache, config["n_jobs"], config["scheduler"])
+    write_outputs(results, settings, out)
+
+
+def _read(config: dict[str, Any]) -> "Collection":
+    from dr_models.benchmark.studies import Collection, Reading, read_index, read_labelled
+
+    reading = Reading(config["probes"] and _path(config["probes"]), config["orientation"], config["scale"])
+    given = {name for name in ("studies", "expression", "labels") if config[name] is not None}
+    if given == {"studies"}:
+        return read_index(_path(config["studies"]), _listed(config["only"]), reading)
+    if given == {"expression", "labels"}:
+        return Collection([read_labelled(_path(config["expression"]), _path(config["labels"]), reading)])
+    raise UserError("Give either studies=INDEX, or both expression=FILE and labels=FILE.")
+
+
+def _path(value: object) -> Path:
+    return Path(str(value)).expanduser()
+
+
+def _listed(value: object) -> list[str]:
+    """Lets a single item go without brackets."""
+    return [str(item) for item in (value if isinstance(value, list) else [value]) if item is not None]

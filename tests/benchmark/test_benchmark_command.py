@@ -1,0 +1,75 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from dr_models import UserError
+from dr_models.benchmark.run import check_output
+from dr_models.benchmark.studies import read_index, read_labelled
+from dr_models.cli.benchmark import run
+from dr_models.cli.settings import run_with_hydra
+
+QUICK = ["n_repeats=2", "n_permutations=2", "ica_runs=3", "ica_components=5", "schemes=[train20]"]
+
+
+def test_the_command_writes_the_same_tables_with_any_number_of_workers(
+    cli, make_study, write_index, tmp_path
+):
+    studies = [make_study(name, effect=1, seed=seed, pair_id="p") for seed, name in enumerate("ab")]
+    index = write_index(tmp_path / "studies", *studies, make_study("tiny", (1, 9)))
+    done = cli("benchmark", f"studies={index}", *QUICK, "n_jobs=2", cwd=tmp_path)
+    assert "tiny (train20): class 'control'" in done.stderr
+    assert {path.name for path in tmp_path.iterdir()} == {"studies", "results"}
+    run_with_hydra("benchmark", run, [f"studies={index}", *QUICK, "n_jobs=1", f"out={tmp_path / 'alone'}"])
+    for name in ("results.tsv", "pairs.tsv", "differences.tsv", "summary.md"):
+        assert (tmp_path / "results" / name).read_text() == (tmp_path / "alone" / name).read_text()
+    results = pd.read_csv(tmp_path / "results" / "results.tsv", sep="\t")
+    assert len(results) == len(results.groupby(["study", "representation", "penalty", "scheme"])) == 2 * 5 * 5
+    assert results[["mcc", "auroc", "ari", "one_minus_brier", "p_value"]].notna().all(axis=None)
+    assert "did best" in (tmp_path / "results" / "report.html").read_text()
+
+
+def test_one_study_needs_no_index_and_the_published_protocol_is_marked(make_study, write_index, tmp_path):
+    write_index(tmp_path, make_study("<b>"))
+    files = [f"expression='{tmp_path}/<b>.tsv'", f"labels='{tmp_path}/<b>.samples.tsv'", f"out={tmp_path}"]
+    options = ["representations=gene", "n_repeats=1", "n_permutations=0", "n_jobs=1", "protocol=paper"]
+    run_with_hydra("benchmark", run, files + options)
+    report = (tmp_path / "report.html").read_text()
+    assert "optimistic" in report
+    assert "&lt;b&gt;" in report
+    assert pd.read_csv(tmp_path / "results.tsv", sep="\t")["optimistic"].all()
+
+
+def test_someone_elses_results_are_not_overwritten(tmp_path):
+    (tmp_path / "results.tsv").write_text("mine")
+    with pytest.raises(UserError, match="overwrite=true"):
+        check_output(tmp_path, overwrite=False)
+
+
+def test_labels_may_come_in_any_order_and_letter_case(make_study, write_index, tmp_path):
+    study = make_study()
+    write_index(tmp_path, study)
+    labels = pd.read_csv(tmp_path / "a.samples.tsv", sep="\t")
+    labels.loc[::2, "label"] = labels["label"].str.upper() + " "
+    labels.loc[0, "label"] = "NA"
+    labels["patient"] = ["", "", "", "", "P1", "p1"] + [f"Q{i}" for i in range(24)]
+    labels.drop(index=1).iloc[::-1].rename(columns=str.title).to_csv(tmp_path / "l.csv", sep=";", index=False)
+    read = read_labelled(tmp_path / "a.tsv", tmp_path / "l.csv")
+    assert list(read.expression.index) == list(study.expression.index[2:])
+    np.testing.assert_array_equal(read.y, study.y[2:])
+    assert read.patients[:5].tolist() == [0, 1, 2, 2, 3]
+
+
+def test_a_study_that_cannot_be_read_leaves_the_others(make_study, write_index, tmp_path):
+    index = write_index(tmp_path, *map(make_study, ["good", "absent", "three", "unlabelled", "ids"]))
+    (tmp_path / "absent.tsv").unlink()
+    (tmp_path / "unlabelled.samples.tsv").unlink()
+    for name, old, new in [("three", "0\tcontrol", "0\tbenign"), ("ids", "ids-", "other")]:
+        file = tmp_path / f"{name}.samples.tsv"
+        file.write_text(file.read_text().replace(old, new))
+    collection = read_index(index)
+    assert [study.id for study in collection.studies] == ["good"]
+    messages = {problem.study: problem.message for problem in collection.problems}
+    assert list(messages) == ["absent", "three", "ids"]
+    assert "exactly two" in messages["three"]
+    with pytest.raises(UserError, match="does not list typo"):
+        read_index(index, ["typo"])
