@@ -36,7 +36,7 @@ def paper_size() -> None:
     for model in NETWORKS:
         seconds, folder = timed(
             lambda: runs.run(f"paper-{model}", data, f"model={model}", "trainer.max_epochs=8")
-        )  # noqa: B023
+        )
         ours, theirs = runs.speed(folder), ordinary.samples_per_second(runs.reopen(folder), n_steps=100)
         rows.append(
             {

@@ -28,7 +28,7 @@ def steps() -> None:
             folder = runs.run("steps", data, *settings, f"model.batch_size={size}", "trainer.max_epochs=3")
             model, ours = runs.reopen(folder), runs.speed(folder)
             batches = model.train_dataloader()
-            reading, _ = timed(lambda: sum(1 for _ in batches), 2)  # noqa: B023
+            reading, _ = timed(lambda: sum(1 for _ in batches), 2)
             with FlopCounterMode(display=False) as counter:
                 model.objective(model.losses(next(iter(batches)))).backward()
             theirs = ordinary.samples_per_second(model, n_steps=4096 // size)
@@ -49,8 +49,8 @@ def quality() -> None:
     }
     rows = []
     for label, overrides in settings.items():
-        seconds, folder = timed(lambda: runs.run(label.replace(", ", "-"), runs.real(), *overrides))  # noqa: B023
-        evaluating, metrics = timed(lambda: runs.evaluate(folder))  # noqa: B023
+        seconds, folder = timed(lambda: runs.run(label.replace(", ", "-"), runs.real(), *overrides))
+        evaluating, metrics = timed(lambda: runs.evaluate(folder))
         pca = {f"PCA's {name}": metrics["pca"]["test"][name] for name in ("mse", "r_difference_95")}
         rows.append(
             {

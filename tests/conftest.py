@@ -31,3 +31,74 @@ def cli():
         return done
 
     return run
+
+
+@pytest.fixture(scope="session")
+def compendium(tmp_path_factory):
+    """A small simulated compendium; do not change it."""
+    from dr_models.data.simulate import Simulation
+
+    path = tmp_path_factory.mktemp("simulated") / "simulated.h5"
+    Simulation(n_genes=400, n_programs=6).write_compendium(path, 240)
+    return path
+
+
+@pytest.fixture(scope="session")
+def small(compendium):
+    """The overrides that train a model on that compendium in a moment."""
+
+    def overrides(model="ae"):
+        network = ["model.n_latent=8", "model.batch_size=32", "trainer.max_epochs=3"]
+        own = {
+            "ae": [*network, "model.n_axes=32"],
+            "ae_plain": [*network, "model.hidden=[32]"],
+            "avae": [*network, "model.n_axes=32", "model.hidden=[32]"],
+            "cica": ["model.n_components=6", "model.n_runs=5"],
+            "pca": ["model.n_latent=8"],
+        }
+        return [f"model={model}", f"data.path={compendium}", "trainer.accelerator=cpu", *own[model]]
+
+    return overrides
+
+
+@pytest.fixture
+def fit(small, tmp_path, monkeypatch):
+    """Train in this process, in an empty current folder; gives the run's folder."""
+    from dr_models.cli.settings import compose_settings
+    from dr_models.training.folder import RunFolder
+    from dr_models.training.run import train
+
+    monkeypatch.chdir(tmp_path)
+
+    def run(model="ae", *overrides, name="run"):
+        train(compose_settings("train", *small(model), f"name={name}", *overrides))
+        return RunFolder(tmp_path / "checkpoints" / name)
+
+    return run
+
+
+@pytest.fixture
+def evaluate(tmp_path):
+    from dr_models.evaluation.run import evaluate_run
+
+    return lambda run, **options: evaluate_run(
+        run.path, tmp_path / ".dr_models_cache", accelerator="cpu", **options
+    )
+
+
+@pytest.fixture
+def altered(compendium, tmp_path):
+    """A copy of the compendium, after `change(values, samples)`; NaN becomes a stand-in marked as filled."""
+    import numpy as np
+
+    from dr_models.data.compendium import open_compendium, write_compendium
+
+    def write(change, name="altered.h5", stand_in=0.0):
+        original = open_compendium(compendium)
+        values, samples = np.array(original.memory_map()), original.samples.copy()
+        change(values, samples)
+        with write_compendium(tmp_path / name, original.genes, samples) as writer:
+            writer.append(np.nan_to_num(values, nan=stand_in), ~np.isnan(values))
+        return tmp_path / name
+
+    return write

@@ -1,0 +1,72 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from dr_models import UserError
+from dr_models.dataset.splits import Part, split_samples
+
+
+def table(n=400):
+    rows = np.arange(n)
+    return pd.DataFrame(
+        {"sample": rows.astype(str), "study": [f"GSE{row // 20}" for row in rows], "patient": ""}
+    )
+
+
+def split(samples, copies=None, **options):
+    options = {"by": "sample", "shares": (0.15, 0.15), "exclude_studies": [], "seed": 0} | options
+    return split_samples(samples, np.arange(len(samples)) if copies is None else copies, **options)
+
+
+def test_shares_and_seed():
+    parts = split(table())
+    assert np.bincount(parts).tolist() == [280, 60, 60]
+    assert (parts == split(table())).all()
+    assert (parts != split(table(), seed=1)).any()
+
+
+@pytest.mark.parametrize("by", ["sample", "study"])
+@pytest.mark.parametrize("seed", range(5))
+def test_patients_copies_and_studies_stay_together(by, seed):
+    samples, copies = table(), np.arange(400)
+    samples.loc[:79, "patient"] = [f"TCGA-AA-{row % 40:04}" for row in range(80)]
+    copies[380:] = np.arange(100, 120)
+    parts = pd.Series(split(samples, copies, by=by, seed=seed))
+    assert (parts[:40].to_numpy() == parts[40:80].to_numpy()).all()
+    assert (parts == parts[copies].to_numpy()).all()
+    assert (parts.groupby(samples["study"]).nunique().max() == 1) == (by == "study")
+    assert parts.nunique() == 3
+
+
+def test_counted_patients_belong_to_their_study():
+    samples = table().assign(patient=[str(row % 20 // 2) for row in range(400)])
+    parts = split(samples, exclude_studies=["GSE0"])
+    assert (parts == Part.EXCLUDED).sum() == 20
+    assert (parts[::2] == parts[1::2]).all()
+
+
+def test_excluding_a_study_excludes_its_copies_and_patients():
+    samples, copies = table().assign(also_in=""), np.arange(400)
+    samples.loc[[0, 50], "patient"] = "GTEX-1117F"
+    samples.loc[70, "also_in"] = '["GSE0"]'
+    copies[90] = 1
+    excluded = split(samples, copies, exclude_studies=["GSE0"]) == Part.EXCLUDED
+    assert np.flatnonzero(excluded).tolist() == [*range(20), 50, 70, 90]
+
+
+def test_seen_rows_stay_in_training():
+    seen = split(table()) == Part.TRAINING
+    assert (split(table(), seed=1, seen=seen)[seen] == Part.TRAINING).all()
+
+
+@pytest.mark.parametrize(
+    ("n", "options", "cause"),
+    [
+        (5, {}, "too few"),
+        (40, {"by": "study"}, "separate studies"),
+        (40, {"exclude_studies": ["x"]}, "names x"),
+    ],
+)
+def test_refusals(n, options, cause):
+    with pytest.raises(UserError, match=cause):
+        split(table(n), **options)

@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+from sklearn.decomposition import PCA
+
+from dr_models import UserError, load_encoder, r_difference_95, read_expression
+
+
+@pytest.mark.parametrize("model", ["ae_plain", "avae", "cica"])
+def test_figures_match_a_direct_computation(model, fit, evaluate, compendium):
+    run = fit(model)
+    metrics, encoder, study = evaluate(run), load_encoder(run.path / "encoder"), read_expression(compendium)
+    parts = np.loadtxt(run.path / "split.tsv", str, delimiter="\t", skiprows=1, usecols=3)
+    training, test = (study[parts == part].to_numpy(float) for part in ("training", "test"))
+    mean, scale = training.mean(0), training.std(0)
+    pca = PCA(metrics["n_latent"], svd_solver="full").fit((training - mean) / scale)
+    by_pca = pca.inverse_transform(pca.transform((test - mean) / scale)) * scale + mean
+    for figures, decoded in (
+        (metrics, encoder.inverse_transform(encoder.transform(test))),
+        (metrics["pca"], by_pca),
+    ):
+        expected = {
+            "mse": np.square((decoded - test) / scale).mean(),
+            "mse_log2": np.square(decoded - test).mean(),
+            "r_difference_95": r_difference_95(test, decoded),
+            "r_difference_95_floor": r_difference_95(test, training),
+        }
+        assert {name: figures["test"][name] for name in expected} == pytest.approx(expected, abs=2e-5)
+
+
+def test_the_report_says_when_training_added_nothing_and_escapes_names(fit, evaluate):
+    run = fit("ae", "model.lr=1e-9", name="'<b>'")
+    run = type(run)(run.path.with_name("<b>"))
+    evaluate(run)
+    page = (run.path / "report.html").read_text()
+    assert "Training added nothing" in page
+    assert "<b>" not in page
+
+
+def test_a_moved_compendium_is_fine_and_another_is_not(fit, evaluate, altered):
+    path = altered(lambda values, samples: None)
+    run = fit("pca", f"data.path={path}")
+    moved = path.rename(path.with_name("moved.h5"))
+    with pytest.raises(UserError, match=r"data\.path"):
+        evaluate(run)
+    before = evaluate(run, data_path=moved)
+    with pytest.raises(UserError, match="expression values"):
+        evaluate(run, data_path=altered(lambda values, samples: values.__imul__(1.01)))
+    assert evaluate(run, data_path=moved) == before

@@ -1,0 +1,43 @@
+import pytest
+import torch
+
+from dr_models.cli.settings import compose_settings
+from dr_models.dataset.batches import Batch
+from dr_models.models.base import Job
+from dr_models.models.catalogue import make_model
+from dr_models.numerics.ranks import ALONE
+
+
+@pytest.mark.parametrize(
+    ("loss", "reached"),
+    [
+        ("mse", {"trunk", "mean_head", "spread_head", "decoder"}),
+        ("kl", {"trunk", "mean_head", "spread_head"}),
+        ("adversarial", {"decoder"}),
+        ("discriminator", {"trunk", "discriminator_head"}),
+    ],
+)
+def test_each_loss_reaches_only_its_weights(loss, reached, small):
+    torch.manual_seed(0)
+    model = make_model(compose_settings("train", *small("avae"))["model"])
+    model.job = Job(None, 0, ALONE, None, None, None)
+    network = model.build(model.plan(n_genes=50, rank=50))
+    network.spreads.fill_(1)
+    for weight in network.parameters():  # the heads start at zero, which would hide a wrong path
+        torch.nn.init.normal_(weight, std=0.1)
+    scores = torch.randn(10, 32)
+    model.losses(Batch(scores, lambda out: (out - scores).square().sum(), slice(None), 10, 500))[
+        loss
+    ].backward()
+    moved = {
+        name for name, weight in network.named_parameters() if weight.grad is not None and weight.grad.any()
+    }
+    assert {name.split(".")[0] for name in moved} == reached
+
+
+def test_the_score_does_not_reward_dropping_the_kl(fit):
+    def score(name, *overrides):
+        run = fit("avae", "model.kl_weight=0.01", *overrides, name=name)
+        return min(record["validation/score"] for record in run.load("last")["progress"]["history"])
+
+    assert score("with") < score("without", "model.kl_weight=0")

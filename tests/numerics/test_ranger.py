@@ -1,0 +1,22 @@
+import pytest
+import torch
+from pytorch_optimizer import Ranger as LibraryRanger
+
+from dr_models.networks.layers import mlp
+from dr_models.numerics.ranger import Ranger
+
+
+@pytest.mark.parametrize("weight_decay", [0.0, 0.5])
+def test_follows_the_library_implementation(weight_decay):
+    def weights_after(make_optimizer):
+        torch.manual_seed(0)
+        network, inputs = mlp([7, 9, 3]).double(), torch.randn(16, 7).double()
+        optimizer = make_optimizer(network.parameters(), lr=0.03, weight_decay=weight_decay)
+        for _ in range(40):
+            optimizer.zero_grad()
+            (network(inputs) - inputs[:, :3]).square().mean().backward()
+            optimizer.step()
+        return list(network.parameters())
+
+    theirs = weights_after(lambda *a, **k: LibraryRanger(*a, degenerated_to_sgd=True, **k))
+    torch.testing.assert_close(weights_after(Ranger), theirs, rtol=0, atol=1e-7)
