@@ -1,0 +1,48 @@
+"""The samples and studies at each end of a latent."""
+
+import numpy as np
+import pandas as pd
+
+from dr_models.analysis.interpret.weights import ENDS
+from dr_models.data.readers import ExpressionFile
+from dr_models.encoder.activity import Activity
+from dr_models.encoder.frozen import FrozenEncoder
+from dr_models.errors import UserError
+
+
+def measure_activity(encoder: FrozenEncoder, file: ExpressionFile, scale: str) -> Activity:
+    """In a study, or in a compendium of studies."""
+    studies = file.annotations().get("study", [file.path.name] * len(file.samples))
+    try:
+        blocks = map(encoder.encode, file.log2_blocks(scale))
+        return Activity.measure(blocks, file.samples.to_numpy(), np.asarray(studies))
+    except UserError as error:
+        raise UserError(f"--data {file.path}: {error}") from error
+
+
+def sample_table(activity: Activity, latents: list[str]) -> pd.DataFrame:
+    named = pd.DataFrame(activity.samples, columns=["sample", "study"])
+    return _ranked(activity, latents, named, activity.sample_rows, activity.sample_values)
+
+
+def study_table(activity: Activity, latents: list[str]) -> pd.DataFrame:
+    """A study's activity is the mean of its samples'."""
+    named = pd.DataFrame(activity.studies, columns=["study", "n_samples"])
+    return _ranked(activity, latents, named, activity.study_rows, activity.study_values)
+
+
+def _ranked(
+    activity: Activity, latents: list[str], named: pd.DataFrame, rows: np.ndarray, values: np.ndarray
+) -> pd.DataFrame:
+    latent, end, rank = np.indices((len(latents), *rows.shape[:2])).reshape(3, -1)
+    spread = np.where(activity.spread > 0, activity.spread, np.inf)
+    found = values[end, rank, latent]
+    table = {
+        "latent": np.take(latents, latent),
+        "end": np.take(ENDS, end),
+        "rank": rank + 1,
+        **{name: column.to_numpy()[rows[end, rank, latent]] for name, column in named.items()},
+        "activity": found,
+        "z": (found - activity.mean[latent]) / spread[latent],
+    }
+    return pd.DataFrame(table)

@@ -1,0 +1,98 @@
+"""Over-representation of gene sets at the two ends of every latent, all in a few sparse products."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.stats import false_discovery_control, hypergeom
+
+from dr_models.analysis.interpret.genesets import GeneSets
+from dr_models.analysis.interpret.weights import ENDS
+
+# A latent may stand for a module of twenty genes or a programme of hundreds.
+_DEPTHS = (25, 100, 400)
+_GENES_SHOWN = 15
+
+
+@dataclass(frozen=True)
+class Enrichment:
+    """Arrays are latents x sets, and describe each pair's best test."""
+
+    weights: pd.DataFrame
+    sets: GeneSets
+    end: np.ndarray  # positions in ENDS
+    n_top: np.ndarray
+    overlap: np.ndarray
+    log_p: np.ndarray  # corrected for the choice of end and depth; the strongest p underflow
+
+    def best_sets(self) -> pd.DataFrame:
+        """Each latent's best set. Here `fdr` is over latents, after correcting for the choice of set."""
+        rows, columns = np.arange(len(self.log_p)), self.log_p.argmin(1)
+        p = np.minimum(np.exp(self.log_p[rows, columns]) * len(self.sets.names), 1)
+        return self._describe(rows, columns, false_discovery_control(p))
+
+    def discoveries(self, level: float) -> pd.DataFrame:
+        """The pairs whose `fdr`, over all pairs, is at most `level`; by latent, the strongest first."""
+        fdr = false_discovery_control(np.exp(self.log_p), axis=None).reshape(self.log_p.shape)
+        rows, columns = np.nonzero(fdr <= level)
+        order = np.lexsort((self.log_p[rows, columns], rows))
+        rows, columns = rows[order], columns[order]
+        return self._describe(rows, columns, fdr[rows, columns])
+
+    def _describe(self, rows: np.ndarray, columns: np.ndarray, fdr: np.ndarray) -> pd.DataFrame:
+        end, n_top, overlap = (array[rows, columns] for array in (self.end, self.n_top, self.overlap))
+        values, genes, members = self.weights.to_numpy(), self.weights.columns.to_numpy(), self.sets.members
+
+        def leading(row: int, column: int, end: int, count: int) -> str:
+            inside = members.indices[members.indptr[column] : members.indptr[column + 1]]
+            ranked = inside[np.argsort(values[row, inside] * (1 if end else -1), kind="stable")]
+            return " ".join(genes[ranked[: min(count, _GENES_SHOWN)]])
+
+        table = {
+            "latent": self.weights.index[rows],
+            "gene_set": self.sets.names[columns],
+            "end": np.take(ENDS, end),
+            "set_size": self.sets.sizes[columns],
+            "n_top": n_top,
+            "overlap": overlap,
+            "fold": overlap * len(genes) / np.maximum(n_top * self.sets.sizes[columns], 1),
+            "p": np.exp(self.log_p[rows, columns]),
+            "fdr": fdr,
+            "genes": list(map(leading, rows, columns, end, overlap)),
+        }
+        return pd.DataFrame(table)
+
+
+def depths(n_genes: int) -> list[int]:
+    """How many genes are taken from an end; never more than a quarter of all."""
+    return sorted({min(depth, max(n_genes // 4, 1)) for depth in _DEPTHS})
+
+
+def enrich(weights: pd.DataFrame, sets: GeneSets) -> Enrichment:
+    """Exact one-sided Fisher tests against all the genes of `weights`, which is latents x genes."""
+    n_genes, cuts = weights.shape[1], depths(weights.shape[1])
+    shape = (len(weights), len(sets.names))
+    best = np.full(shape, np.inf)
+    ends, n_tops, overlaps = np.zeros((3, *shape), np.int32)
+    for end, values in enumerate((-weights.to_numpy(), weights.to_numpy())):
+        # Genes that tie with the first one left out are left out too, so their order decides nothing.
+        for threshold in np.partition(values, cuts, axis=1)[:, cuts].T:
+            top = values < threshold[:, None]
+            n_top = top.sum(1, keepdims=True)
+            overlap = (sets.members @ np.ascontiguousarray(top.T, np.int32)).T
+            log_p = _log_tail(overlap, n_top[:, 0], sets.sizes, n_genes)
+            better = log_p < best
+            for kept, new in ((best, log_p), (ends, end), (n_tops, n_top), (overlaps, overlap)):
+                np.copyto(kept, new, where=better)
+    return Enrichment(weights, sets, ends, n_tops, overlaps, np.minimum(best + np.log(2 * len(cuts)), 0))
+
+
+def _log_tail(overlap: np.ndarray, n_top: np.ndarray, sizes: np.ndarray, n_genes: int) -> np.ndarray:
+    """The log chance of so large an overlap, looked up in one table for each distinct `n_top`."""
+    distinct, columns = np.unique(sizes, return_inverse=True)
+    log_p = np.empty(overlap.shape)
+    for count in np.unique(n_top):
+        masses = hypergeom.logpmf(np.arange(count, -1, -1)[:, None], n_genes, distinct, count)
+        tails = np.logaddexp.accumulate(masses)[::-1]
+        log_p[n_top == count] = tails[overlap[n_top == count], columns]
+    return log_p

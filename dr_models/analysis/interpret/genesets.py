@@ -1,0 +1,77 @@
+"""Gene sets from a GMT file, matched with an encoder's genes."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+
+from dr_models.data import text
+from dr_models.data.genes import gene_keys
+from dr_models.errors import UserError, examples
+
+log = logging.getLogger(__name__)
+
+MIN_SIZE, MAX_SIZE = 5, 500
+
+
+@dataclass(frozen=True)
+class GeneSets:
+    names: np.ndarray
+    members: sparse.csr_array  # sets x the encoder's genes, of 0 and 1
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.diff(self.members.indptr)
+
+
+def read_gene_sets(
+    path: Path, genes: Sequence[str], min_size: int = MIN_SIZE, max_size: int = MAX_SIZE
+) -> GeneSets:
+    """The file's sets, cut down to `genes`, that then have a size in this range."""
+    listed = read_gmt(path)
+    columns = {key: column for column, key in enumerate(gene_keys(genes))}
+    found = {name: sorted({columns[k] for k in keys if k in columns}) for name, keys in listed.items()}
+    if not any(found.values()):
+        raise UserError(
+            f"{path} names none of the encoder's genes. It has ids like "
+            f"{examples(sorted(next(iter(listed.values()))), 3)}, and the encoder like {examples(genes, 3)}. "
+            "Give gene sets of the same species, with the same kind of id."
+        )
+    kept = {name: members for name, members in found.items() if min_size <= len(members) <= max_size}
+    if not kept:
+        sizes = list(map(len, found.values()))
+        raise UserError(
+            f"{path}: no set has {min_size} to {max_size} of the encoder's genes; they have {min(sizes)} to "
+            f"{max(sizes)}. Check the kind of gene id, or widen --min-size and --max-size."
+        )
+    message = "%s: %d of the %d sets have %d to %d of the encoder's genes, and are tested."
+    log.info(message, path, len(kept), len(listed), min_size, max_size)
+    starts = np.cumsum([0, *map(len, kept.values())])
+    content = (np.ones(starts[-1], np.int32), np.concatenate(list(kept.values())), starts)
+    return GeneSets(np.array(list(kept), object), sparse.csr_array(content, (len(kept), len(genes))))
+
+
+def read_gmt(path: Path) -> dict[str, frozenset[str]]:
+    """Each set's genes, as keys. A line holds a name, a description and the genes."""
+    with text.open_text(path) as file:
+        lines = [line.rstrip("\n") for line in file if line.strip() and not line.startswith("#")]
+        # Not by agreement between lines, as for tables: sets differ in length.
+        separator = max("\t;,", key=lambda mark: sum(line.count(mark) for line in lines))
+        rows = [next(text.split([line], separator)) for line in lines]
+    sets: dict[str, frozenset[str]] = {}
+    for row in rows:
+        if not (keys := frozenset(gene_keys(filter(None, row[2:])))):
+            continue  # a title, or an empty set
+        if not row[0]:
+            raise UserError(f"{path}: the set with {examples(row[2:], 3)} has no name in its first column.")
+        if sets.setdefault(row[0], keys) != keys:
+            raise UserError(f"{path} has two different sets named '{row[0]}'. Rename or remove one.")
+    if not sets:
+        raise UserError(
+            f"{path} holds no gene sets. Each line of a GMT file has a name, a description and the genes, "
+            "with tabs between them."
+        )
+    return sets

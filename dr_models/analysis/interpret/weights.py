@@ -1,0 +1,60 @@
+"""How much each gene moves with each latent."""
+
+import numpy as np
+import pandas as pd
+import torch
+
+from dr_models.encoder.activity import Activity
+from dr_models.encoder.frozen import FrozenEncoder
+from dr_models.networks.base import Network
+from dr_models.networks.linear import Mixture, Orthogonal
+
+ENDS = ("high", "low")
+
+
+def gene_weights(encoder: FrozenEncoder) -> pd.DataFrame:
+    """Latents x genes: a linear encoder's own components, or a network's attributions."""
+    network = encoder.network
+    if isinstance(network, Orthogonal):
+        weights = network.axes
+    elif isinstance(network, Mixture):
+        weights = torch.nn.functional.pad(network.components, (0, 0, 0, 1), value=1.0)  # then the mean's
+    else:
+        activity = Activity.read(encoder.folder)
+        weights = attributions(network, activity.references, activity.spread)
+    return pd.DataFrame(weights.numpy(), encoder.latent_names, encoder.genes)
+
+
+def attributions(network: Network, references: np.ndarray, spread: np.ndarray) -> torch.Tensor:
+    """The decoded genes' mean change for a unit of each latent, over steps of one `spread` either way."""
+    steps = torch.from_numpy(np.where(spread > 0, spread, 1.0))
+    shifts = steps.diag()
+    change = sum(
+        network.expand(reference + shifts) - network.expand(reference - shifts)
+        for reference in torch.tensor(references, dtype=steps.dtype)
+    ) / (2 * len(references) * steps[:, None])
+    # read_out is affine, so the mean may be taken before it, on the few features.
+    return network.read_out(change) - network.read_out(torch.zeros_like(change[:1]))
+
+
+def standardised(weights: pd.DataFrame) -> pd.DataFrame:
+    """Each weight in standard deviations from its latent's mean weight; 0 where all genes weigh the same."""
+    values = weights.to_numpy()
+    spread = np.where(np.ptp(values, axis=1) > 0, values.std(1), np.inf)
+    return (weights - values.mean(1, keepdims=True)) / spread[:, None]
+
+
+def top_genes(weights: pd.DataFrame, count: int) -> pd.DataFrame:
+    """Each latent's `count` genes farthest from its mean weight, at either end."""
+    z = standardised(weights).to_numpy()
+    order = np.argsort(-np.abs(z), axis=1, kind="stable")[:, :count]
+    rows, ranks = np.indices(order.shape).reshape(2, -1)
+    columns = order.ravel()
+    table = {
+        "latent": weights.index[rows],
+        "rank": ranks + 1,
+        "gene": weights.columns[columns],
+        "weight": weights.to_numpy()[rows, columns],
+        "z": z[rows, columns],
+    }
+    return pd.DataFrame(table)[table["z"] != 0]

@@ -1,0 +1,116 @@
+"""A fitted predictor."""
+
+import logging
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dr_models.analysis.predict.features import Features, restore_level
+from dr_models.benchmark.metrics import predicted_class
+from dr_models.data.coverage import MIN_COVERAGE
+from dr_models.data.fingerprints import fingerprint
+from dr_models.data.genes import align_genes
+from dr_models.encoder.samples import TrainingSamples
+from dr_models.errors import UserError, examples
+from dr_models.numerics.logistic.paths import LinearModel
+
+log = logging.getLogger(__name__)
+
+_FULL_COVERAGE = 0.95
+_NORMAL_MEDIAN = 0.6745  # of absolute z-scores
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """A penalised logistic model of the second class. Arrays have an entry for each of `features.names`."""
+
+    classes: tuple[str, str]
+    features: Features
+    model: LinearModel
+    mean: np.ndarray  # over the training samples
+    spread: np.ndarray
+    latent_names: dict[str, str]  # what each latent stands for
+    probes: dict[str, str]  # gene -> the probe that stood for it in training
+    training_samples: TrainingSamples
+    summary: dict[str, Any]  # of the training study, the penalty and the cross-validation
+
+    def predict(self, frame: pd.DataFrame, n_drivers: int = 5) -> pd.DataFrame:
+        """One row for each sample of log2 expression, samples x genes, whatever the other samples are."""
+        values = align_genes(frame, self.features.genes)
+        self._check(values, frame)
+        x = self.features(frame)
+        if self.features.harmonise == "sample" and not self.features.encoder:
+            x = restore_level(x, self.mean, self.spread)
+        filled = np.where(np.isnan(x), self.mean, x)
+        probability, encoder = self.model.probability(filled), self.features.encoder
+        table = {
+            "sample": frame.index,
+            "predicted": np.take(self.classes, predicted_class(probability)),
+            f"p_{self.classes[0]}": 1 - probability,
+            f"p_{self.classes[1]}": probability,
+            "distance": self._distance(x),
+            "seen_by_predictor": self.training_samples.contain(
+                frame.index, fingerprint(values, self.features.genes)
+            ),
+            **({"seen_by_encoder": encoder.seen(frame)} if encoder else {}),
+            **self._drivers(filled, n_drivers),
+        }
+        return pd.DataFrame(table)
+
+    def coefficients(self) -> pd.DataFrame:
+        """The features in use, by their effect on the log-odds over one standard deviation."""
+        table = pd.DataFrame(
+            {
+                "feature": self._labels(),
+                "coefficient": self.model.coef,
+                "per_sd": self.model.coef * self.spread,
+            }
+        )
+        return table[self.model.coef != 0].sort_values("per_sd", key=abs, ascending=False, kind="stable")
+
+    def _labels(self) -> np.ndarray:
+        named = self.latent_names
+        return np.array([f"{f}: {named[f]}" if f in named else f for f in self.features.names], object)
+
+    def _drivers(self, x: np.ndarray, count: int) -> dict[str, np.ndarray]:
+        """Each sample's largest terms of the log-odds, measured from the mean training sample."""
+        used = np.flatnonzero(self.model.coef)
+        effects, labels = (x[:, used] - self.mean[used]) * self.model.coef[used], self._labels()[used]
+        columns = {}
+        for rank, chosen in enumerate(np.argsort(-np.abs(effects), axis=1, kind="stable").T[:count], 1):
+            effect = effects[np.arange(len(x)), chosen]
+            columns[f"driver_{rank}"] = np.where(effect != 0, labels[chosen], "")
+            columns[f"effect_{rank}"] = effect
+        return columns
+
+    def _distance(self, x: np.ndarray) -> np.ndarray:
+        """The typical feature's distance from its training mean, scaled to be near 1 in training."""
+        varies = self.spread > 1e-10
+        z = np.ma.masked_invalid(np.abs(x - self.mean)[:, varies] / self.spread[varies])
+        return np.ma.filled(np.ma.median(z, axis=1), np.nan) / _NORMAL_MEDIAN
+
+    def _check(self, values: np.ndarray, frame: pd.DataFrame) -> None:
+        """Refuse samples that lack too much. An encoder checks its own genes as well."""
+        if not len(frame):
+            raise UserError("There are no samples to predict.")
+        if (infinite := np.isinf(values).any(1)).any():
+            raise UserError(f"The samples {examples(frame.index[infinite])} have infinite values.")
+        measured, genes = ~np.isnan(values), np.array(self.features.genes)
+        shares = {"genes": np.ones(len(genes))}
+        if not self.features.encoder and self.model.coef.any():
+            shares["weight"] = np.abs(self.model.coef) * self.spread
+        for what, weights in shares.items():
+            coverage = measured @ weights / weights.sum()
+            order = np.argsort(-weights, kind="stable")
+            absent = examples(genes[order[~measured.all(0)[order]]])
+            lacking = f"{coverage.min():.0%} of the predictor's {what} (they lack {absent})"
+            if (sparse := coverage < MIN_COVERAGE).any():
+                raise UserError(
+                    f"The samples {examples(frame.index[sparse])} cover as little as {lacking}; it needs "
+                    f"{MIN_COVERAGE:.0%}. The data have ids like {examples(frame.columns, 3)}. Map other ids "
+                    "with --probes, or fit again on the genes that both platforms have."
+                )
+            if coverage.min() < _FULL_COVERAGE and not self.features.encoder:
+                log.warning("Samples cover as little as %s. Missing genes count as average.", lacking)
