@@ -3,6 +3,7 @@
 import faulthandler
 import sys
 import time
+from functools import partial
 
 import torch
 from measure import print_table, run_parts, timed
@@ -83,7 +84,7 @@ def compendium() -> None:
     rows, programs = simulate(3000, 10860, 150)
     table = []
     for device in ("cuda", "cpu"):
-        seconds, result = timed(lambda: consensus_ica(rows.to(device), IcaSettings(234)), 2)  # noqa: B023
+        seconds, result = timed(partial(consensus_ica, rows.to(device), IcaSettings(234)), 2)
         table.append({"device": device, "seconds": seconds, **summary(result, programs)})
     print_table(f"Simulated 3,000 x 10,860, 25 runs, {torch.get_num_threads()} CPU threads", table)
 

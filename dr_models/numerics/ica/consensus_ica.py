@@ -74,7 +74,15 @@ def consensus_ica(
             f"{settings.n_runs} runs. The data may be Gaussian noise; if not, lower n_components."
         )
     _warn_if_gaussian(directions, white)
-    return _describe(directions, credibility, whitening, records)
+    result = _describe(directions, credibility, whitening, records)
+    if 2 * result.n_single_gene > len(directions):
+        log.warning(
+            "%d of the %d credible components are a single gene each, as happens even in noise when "
+            "there are too many components for the genes. Lower n_components.",
+            result.n_single_gene,
+            len(directions),
+        )
+    return result
 
 
 def _check_convergence(n_converged: int, settings: IcaSettings) -> None:

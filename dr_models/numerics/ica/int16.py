@@ -13,6 +13,8 @@ from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+Float = np.float32  # numba would widen a bare constant to float64
+
 _LANES = 16 if binding.get_host_cpu_features().get("avx512bw") else 8  # int32 in a register
 _ROWS, _COLUMNS = 6, 2 * _LANES  # a tile of a product: 12 registers
 _CHUNK = 256  # genes at a time, so that their scores stay in the cache
@@ -58,7 +60,7 @@ def _panels(chunks: np.ndarray) -> np.ndarray:
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _sums(
-    rotation: np.ndarray, by_gene: np.ndarray, by_dimension: np.ndarray, to_score: float, tanh_scale: float
+    rotation: np.ndarray, by_gene: np.ndarray, by_dimension: np.ndarray, to_score: Float, tanh_scale: Float
 ) -> tuple[np.ndarray, np.ndarray]:
     width = by_dimension.shape[1] * _COLUMNS
     products, squares = np.zeros((len(rotation), width), np.float32), np.zeros(len(rotation), np.float32)
@@ -85,22 +87,19 @@ def _sums(
 
 
 @njit(inline="always")
-def _tanh(x: float) -> float:
+def _tanh(x: Float) -> Float:
     """Lambert's continued fraction, to within 1e-4."""
-    f = np.float32
-    x = min(max(x, f(-4.97)), f(4.97))
-    s = x * x
-    return (
-        x
-        * (f(135135) + s * (f(17325) + s * (f(378) + s)))
-        / (f(135135) + s * (f(62370) + s * (f(3150) + s * f(28))))
-    )
+    x = np.minimum(np.maximum(x, Float(-4.97)), Float(4.97))
+    square = x * x
+    above = Float(135135) + square * (Float(17325) + square * (Float(378) + square))
+    below = Float(135135) + square * (Float(62370) + square * (Float(3150) + square * Float(28)))
+    return x * above / below
 
 
 @njit(inline="always")
 def _multiply(rows: np.ndarray, panels: np.ndarray, out: np.ndarray) -> None:
     for panel in range(len(panels)):
-        _tile(rows, panels[panel], out, panel * _COLUMNS)
+        _tile(rows, panels[panel], out, panel * _COLUMNS)  # type: ignore[call-arg]
 
 
 @intrinsic

@@ -28,7 +28,7 @@ def fastica(genes: WhiteGenes, rotation: torch.Tensor, tol: float) -> Steps:
     """The plain fixed-point iteration."""
     while True:
         turn, change = _fastica_step(genes.exact(rotation))
-        yield rotation if change.max() < tol else None
+        yield rotation if change < tol else None
         rotation = _tidied(turn @ rotation)
 
 
@@ -64,30 +64,22 @@ def _glide(genes: WhiteGenes, rotation: torch.Tensor) -> Generator[None, None, t
 
 def _settle(genes: WhiteGenes, rotation: torch.Tensor, tol: float) -> Steps:
     """L-BFGS on the rotation, preconditioned as FastICA is: the idea of Picard-O (Ablin et al. 2018)."""
-    memory = _InverseHessian()
-    expected = 1.0  # the largest change of a row that FastICA would make
-    threshold = tol  # for `expected`, below which the real test is worth its cost
+    memory, measure = _InverseHessian(), genes.rough
+    threshold = tol  # for the expected change, below which the real test is worth its cost
     while True:
-        testing = expected < threshold
-        if testing:
-            rotation = _tidied(rotation)
-        update = genes.exact(rotation) if testing or expected < _ROUGH_LIMIT else genes.rough(rotation)
-        if testing:
-            turn, change = _fastica_step(update)
-            if change.max() < tol:
-                yield rotation
-                return
+        update = measure(rotation)
         yield None
         gradient, curvature = _derivatives(update, update.diagonal())
-        expected = float(torch.linalg.vector_norm(gradient / curvature.clamp_min(1e-9), dim=1).max()) ** 2 / 2
-        if testing and change.max() > 100 * max(expected, tol):
-            # Stationary, but no fixed point of FastICA, whose own step leads away from here.
-            rotation, memory, expected, threshold = turn @ rotation, _InverseHessian(), 1.0, tol
-            continue
-        if testing:
-            threshold = min(threshold, expected * tol / float(change.max())) * 0.9
-        elif expected < threshold:
-            continue
+        expected = _expected_change(gradient, curvature)
+        if expected < threshold:
+            rotation = _tidied(rotation)
+            turn, change = _fastica_step(genes.exact(rotation))
+            yield rotation if change < tol else None
+            if change > 100 * tol:  # Stationary, but no fixed point of FastICA, whose own step leads away.
+                rotation, memory, threshold = turn @ rotation, _InverseHessian(), tol
+                continue
+            threshold = 0.9 * expected * tol / max(change, tol)
+        measure = genes.exact if expected < _ROUGH_LIMIT else genes.rough
         rotation = _turned(rotation, memory.step(gradient, curvature.clamp_min_(_LEAST_CURVATURE)))
 
 
@@ -121,8 +113,8 @@ def _dot(a: torch.Tensor, b: torch.Tensor) -> float:
     return float(torch.dot(a.reshape(-1), b.reshape(-1)))
 
 
-def _fastica_step(update: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """The orthogonal matrix nearest to the update, and each row's change under it: 1 - |cosine|."""
+def _fastica_step(update: torch.Tensor) -> tuple[torch.Tensor, float]:
+    """The orthogonal matrix nearest to the update, and the largest 1 - |cosine| by which it turns a row."""
     precise = update.double()
     values, vectors = torch.linalg.eigh(precise @ precise.T)
     if values[0] > 1e-12 * values[-1]:
@@ -130,7 +122,12 @@ def _fastica_step(update: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     else:  # The slower way, which keeps the rank of a singular update.
         left, _, right = torch.linalg.svd(precise)
         turn = left @ right
-    return turn.to(update.dtype), 1 - turn.diagonal().abs()
+    return turn.to(update.dtype), 1 - float(turn.diagonal().abs().min())
+
+
+def _expected_change(gradient: torch.Tensor, curvature: torch.Tensor) -> float:
+    """A cheap estimate of the change that `_fastica_step` would report."""
+    return float(torch.linalg.vector_norm(gradient / curvature.clamp_min(1e-9), dim=1).max()) ** 2 / 2
 
 
 def _derivatives(update: torch.Tensor, strength: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:

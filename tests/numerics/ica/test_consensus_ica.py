@@ -52,6 +52,11 @@ def test_counts_components_that_are_one_gene(planted):
     assert consensus_ica(rows, replace(SETTINGS, n_components=10)).n_single_gene == 2
 
 
+def test_too_many_components_for_the_genes_are_pointed_out(caplog):
+    consensus_ica(noise(100, 20), IcaSettings(1.0, n_runs=3))
+    assert "are a single gene each" in caplog.text
+
+
 def test_a_run_does_not_depend_on_the_batch(planted, monkeypatch):
     settings, results = replace(SETTINGS, n_components=20), []
     for size in (1, 3):

@@ -4,7 +4,7 @@ import torch
 from sklearn.decomposition import FastICA
 
 from dr_models.numerics.ica import solvers
-from dr_models.numerics.ica.passes import WhiteGenes, contrasts
+from dr_models.numerics.ica.passes import Float16Genes, Float32Genes, WhiteGenes, contrasts
 
 
 def whitened(sources):
@@ -80,6 +80,14 @@ def test_passes_agree_with_numpy_at_any_size_and_with_extreme_genes(seed):
     np.testing.assert_allclose(genes.rough(rotation), expected, atol=2e-3)
     log_cosh = np.logaddexp(scores, -scores).mean(1) - np.log(2)
     np.testing.assert_allclose(contrasts(rotation, white), np.abs(log_cosh - 0.374567), atol=1e-5)
+
+
+def test_the_float16_pass_for_gpus_agrees_with_float32(monkeypatch):
+    monkeypatch.setattr(torch, "mm", lambda a, b, out_dtype: a.to(out_dtype) @ b.to(out_dtype))  # CUDA only
+    white, rotation = whitened(make_sources("single genes", 13, 1001)), random_rotation(13)
+    torch.testing.assert_close(
+        Float16Genes(white).sums(rotation), Float32Genes(white).sums(rotation), atol=0.5, rtol=0
+    )
 
 
 def test_processors_without_wide_integer_registers_use_floats(monkeypatch):
