@@ -24,6 +24,7 @@ protocol: nested      # or paper: as published, and optimistic
 lol_components: 10
 ica_components: 1.0   # for a single study's c-ICA: a count, or a share of the variance
 ica_runs: 50
+ica_standardise: false  # scaling each gene makes a small study's components single samples' noise
 seed: 0
 
 out: results

@@ -3,7 +3,9 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from logging.handlers import BufferingHandler
 from typing import Any
+from unittest.mock import patch
 
 import pandas as pd
 import torch
@@ -79,9 +81,12 @@ def _prepare_predictors(experiments: Sequence[Experiment], store: Store) -> dict
     wanted = {each.predictors_key: each for each in experiments if each.representation.kind != "gene"}
     todo = [each for key, each in wanted.items() if store.arrays(key) is None]
     todo.sort(key=lambda each: -each.studies[0].expression.size)  # so that no long one starts last
-    tasks = ((each.predictors_key, _predictors_or_message, *_inputs(each)) for each in todo)
+    tasks = ((each.predictors_key, _predictors_and_warnings, *_inputs(each)) for each in todo)
     failures = {}
-    for key, made in tqdm(_as_finished(tasks), "Representations", len(todo), disable=None if todo else True):
+    finished = tqdm(_as_finished(tasks), "Representations", len(todo), disable=None if todo else True)
+    for key, (made, warnings) in finished:
+        for warning in warnings:
+            log.warning("%s (%s): %s", wanted[key].title, wanted[key].representation.name, warning)
         if isinstance(made, str):
             failures[key] = made
         else:
@@ -114,6 +119,15 @@ def _predictors_or_message(*inputs: Any) -> Predictors | str:
         return make_predictors(*inputs)
     except UserError as error:
         return str(error)
+
+
+def _predictors_and_warnings(*inputs: Any) -> tuple[Predictors | str, list[str]]:
+    """A worker's log says nothing of which study it is about, and on a cluster reaches nobody."""
+    held = BufferingHandler(capacity=1000)
+    with patch.multiple(logging.getLogger("dr_models"), handlers=[held], propagate=False):
+        made = _predictors_or_message(*inputs)
+    warnings = (record.getMessage() for record in held.buffer if record.levelno >= logging.WARNING)
+    return made, list(dict.fromkeys(warnings))
 
 
 def _as_finished(tasks: Iterator[tuple[Any, ...]]) -> Iterator[tuple[Any, Any]]:

@@ -47,7 +47,7 @@ def perform(
     """Each run's `scores` by penalty, and for some the predictors that the lasso selected."""
     fitter = _Fitter(kind, predictors, labels[0].y, settings)
     if scheme == PAIR:
-        return {runs[0]: _test_on_second(fitter, *labels, settings=settings)}
+        return {runs[0]: _test_on_second(fitter, labels[0], labels[1], settings)}
     return {run: _cross_validate(fitter, labels[0], scheme, run, settings.seed) for run in runs}
 
 

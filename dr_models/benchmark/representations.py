@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dr_models.benchmark.harmonise import encode_harmonised, fill_missing, harmonise
-from dr_models.benchmark.settings import REPRESENTATIONS, Settings
+from dr_models.benchmark.settings import Settings
 from dr_models.data.genes import align_genes, gene_keys
 from dr_models.encoder.frozen import FrozenEncoder
 from dr_models.errors import UserError, examples
@@ -23,14 +23,14 @@ COVERED = "gene:"  # before an encoder's name: the genes that it covers
 @dataclass(frozen=True)
 class Representation:
     name: str
-    kind: str  # one of REPRESENTATIONS, or "encoder"
+    kind: str  # one of settings.REPRESENTATIONS, or "encoder"
     encoder: FrozenEncoder | None = None  # with the kind "gene", it limits the genes to its own
 
     def identity(self, settings: Settings) -> list[object]:
         """All that its predictors depend on, apart from the data."""
         if self.encoder:
             return [self.kind, self.encoder.digest if self.kind == "encoder" else sorted(self.encoder.genes)]
-        ica = [settings.ica_components, settings.ica_runs, settings.seed]
+        ica = [settings.ica_components, settings.ica_runs, settings.ica_standardise, settings.seed]
         return [self.kind, {"lol": settings.lol_components, "cica": ica}.get(self.kind)]
 
 
@@ -46,7 +46,11 @@ def list_representations(settings: Settings, encoders: Sequence[str | Path]) -> 
     listed = [Representation(kind, kind) for kind in settings.representations]
     for encoder in (FrozenEncoder(Path(folder)) for folder in encoders):
         # A run may well be called pca or cica, as the single-study representations are.
-        name = f"{encoder.name} (encoder)" if encoder.name in REPRESENTATIONS else encoder.name
+        name = (
+            f"{encoder.name} (encoder)"
+            if encoder.name in ("gene", *settings.representations)
+            else encoder.name
+        )
         listed += [Representation(name, "encoder", encoder), Representation(COVERED + name, "gene", encoder)]
     if repeated := [name for name, count in Counter(item.name for item in listed).items() if count > 1]:
         raise UserError(
@@ -94,13 +98,13 @@ def _reduce(kind: str, values: list[np.ndarray], settings: Settings) -> Predicto
     if not varies.any():
         raise UserError(f"no gene varies between its samples, so {kind} has nothing to fit.")
     # LOL and CCA see only lengths and angles, so unscaled principal components serve as well as the genes.
-    scale = 1.0 if kind in SUPERVISED else spread[varies]
+    scale = spread[varies] if kind == "pca" else 1.0
     values = [(part - mean)[:, varies] / scale for part in values]
     if kind == "cica":
         if varies.sum() < 2:
             raise UserError("c-ICA needs at least 2 genes that vary.")
         ica = ConsensusICA(
-            settings.ica_components, settings.ica_runs, random_state=settings.seed, device="cpu"
+            settings.ica_components, settings.ica_runs, settings.ica_standardise, settings.seed, "cpu"
         )
         ica.fit(values[0])
         return Predictors(ica.get_feature_names_out().astype(str), [ica.transform(part) for part in values])

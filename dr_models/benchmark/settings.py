@@ -26,6 +26,7 @@ class Settings:
     lol_components: int = 10
     ica_components: int | float = 1.0
     ica_runs: int = 50
+    ica_standardise: bool = False
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -40,7 +41,8 @@ class Settings:
             raise UserError(f"penalties is empty. Name at least one of {', '.join(PENALTIES)}.")
         check_choice("protocol", self.protocol, ("nested", "paper"))
         check_choice("harmonise", self.harmonise, HARMONISATIONS)
-        check_choice("pairs", self.pairs, (True, False))
+        for name in ("pairs", "ica_standardise"):
+            check_choice(name, getattr(self, name), (True, False))
         lowest = {"n_repeats": 1, "n_permutations": 0, "lol_components": 1, "ica_runs": 1, "seed": 0}
         for name, least in lowest.items():
             if type(value := getattr(self, name)) is not int or value < least:

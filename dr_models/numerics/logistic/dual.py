@@ -37,8 +37,7 @@ def solve_dual(
         add_scaled(gap, -intercept, ones)
         gain = l2 * dot(gap, gap)
         solve_upper(factor, len(rows), gap)
-        for i in range(len(y)):
-            eta[i] += intercept
+        eta += intercept
         error = 0.0
         for at, i in enumerate(rows):
             direction[i] = l2 * gap[at]

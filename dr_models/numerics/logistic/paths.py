@@ -83,6 +83,10 @@ def start_path(design: Design, l1_ratio: float, tol: float) -> Path:
 
 
 class _SparsePath(Path):
+    _steps: int  # since the last anchor
+    _cost: int  # of that anchor and those steps
+    _last_cost: int
+
     def __init__(self, design: Design, l1_ratio: float, tol: float) -> None:
         n_slots = min(len(design.features) + 1, _FIRST_SLOTS)
         super().__init__(design, empty_models(design.y, design.weights, n_slots, _FIRST_ACTIVE), tol)

@@ -5,7 +5,7 @@ residual is a mix of those two plus a remainder, which by Cauchy-Schwarz can mov
 gradient by at most sqrt(n) times its length. Only features that this could carry past lambda are computed.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -65,7 +65,7 @@ def admit(screen: Screen, design: Design, models: Models, fold: int, l1: float) 
             lowest = flags & (~flags + np.uint64(1))
             flags ^= lowest
             # The product moves the number of the one set byte into the top byte.
-            j = 8 * word + np.int64((lowest * np.uint64(0x0001020304050607)) >> np.uint64(56))
+            j: Any = 8 * word + np.int64((lowest * np.uint64(0x0001020304050607)) >> np.uint64(56))
             computed += 1
             gradient = abs(dot(design.centred[j], single)) * screen.inverse_sd[fold, j]
             if gradient > _ENTER * l1 and not screen.working[fold, j]:
