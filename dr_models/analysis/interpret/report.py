@@ -22,8 +22,9 @@ def write_report(result: "Interpretation", title: str, source: str, fdr: float, 
     report = Report(f"What {title} has learned", f"{len(latents)} latents; activities in {source}")
     report.section("Latents")
     report.text(
-        "(+) marks what rises with a latent, and (-) what falls. 'Between studies' is the share of a "
-        "latent's variance that separates studies: near 1, it tells tissue, platform or batch."
+        "(+) marks what rises with a latent, against the average gene, and (-) what falls. "
+        "'Between studies' is the share of a latent's variance that separates studies: near 1, it tells "
+        "tissue, platform or batch."
     )
     shown = latents.drop(columns=["gene_set", "sd"], errors="ignore").round({"between_studies": 2})
     report.table(_readable(shown), "Search for a gene, a gene set or a latent.", searchable=True)

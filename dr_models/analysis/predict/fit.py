@@ -13,6 +13,7 @@ from tqdm import tqdm
 from dr_models import checks
 from dr_models.analysis.interpret.names import name_latents
 from dr_models.analysis.predict.features import HARMONISATIONS, Features
+from dr_models.analysis.predict.guards import Profile
 from dr_models.analysis.predict.predictor import Predictor
 from dr_models.benchmark.classifiers import L1_RATIOS, Classifier, fit_classifiers
 from dr_models.benchmark.folds import check_class_sizes, outer_splits
@@ -80,9 +81,9 @@ def fit_predictor(
         "repeats": settings.repeats,
         "cross_validation": scores.mean().to_dict(),
     }
-    model, classes = classifier.model, study.classes
+    model, classes, profile = classifier.model, study.classes, Profile.measure(frame.to_numpy())
     predictor = Predictor(
-        classes, features, model, x.mean(0), x.std(0), names, probes or {}, trained_on, summary
+        classes, features, model, x.mean(0), x.std(0), profile, names, probes or {}, trained_on, summary
     )
     _announce(predictor)
     table = {"sample": frame.index, "label": np.take(classes, study.y), f"p_{classes[1]}": held_out.mean(0)}

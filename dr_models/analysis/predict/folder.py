@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ import pandas as pd
 from safetensors import SafetensorError
 
 from dr_models.analysis.predict.features import HARMONISATIONS, Features
+from dr_models.analysis.predict.guards import Profile
 from dr_models.analysis.predict.predictor import Predictor
 from dr_models.encoder import activity, samples
 from dr_models.encoder.folder import CONFIG, WEIGHTS
@@ -52,6 +54,7 @@ def save_predictor(predictor: Predictor, held_out: pd.DataFrame, folder: Path) -
         "coef": predictor.model.coef.tolist(),
         "mean": predictor.mean.tolist(),
         "spread": predictor.spread.tolist(),
+        "profile": asdict(predictor.profile),
         "latent_names": predictor.latent_names,
         "genes": predictor.features.genes,
         "probes": predictor.probes,
@@ -99,6 +102,15 @@ def _restore(content: dict[str, Any], folder: Path) -> Predictor:
     if len(trained_on.ids) != content["summary"]["n_samples"]:
         raise ValueError("its training samples are not those that it was fitted on")
     first, second = content["classes"]
-    model = LinearModel(coef, float(content["intercept"]))
-    about = (content["latent_names"], content["probes"], trained_on, content["summary"])
-    return Predictor((first, second), features, model, mean, spread, *about)
+    return Predictor(
+        (first, second),
+        features,
+        LinearModel(coef, float(content["intercept"])),
+        mean,
+        spread,
+        Profile(**content["profile"]),
+        content["latent_names"],
+        content["probes"],
+        trained_on,
+        content["summary"],
+    )

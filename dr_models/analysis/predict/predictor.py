@@ -1,6 +1,5 @@
 """A fitted predictor."""
 
-import logging
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from dr_models.analysis.predict.features import Features, restore_level
+from dr_models.analysis.predict.guards import Profile, check_share
 from dr_models.benchmark.metrics import predicted_class
 from dr_models.data.coverage import MIN_COVERAGE
 from dr_models.data.fingerprints import fingerprint
@@ -16,9 +16,7 @@ from dr_models.encoder.samples import TrainingSamples
 from dr_models.errors import UserError, examples
 from dr_models.numerics.logistic.paths import LinearModel
 
-log = logging.getLogger(__name__)
-
-_FULL_COVERAGE = 0.95
+_LEAST_TO_STANDARDISE = 0.25  # of the genes
 _NORMAL_MEDIAN = 0.6745  # of absolute z-scores
 
 
@@ -31,6 +29,7 @@ class Predictor:
     model: LinearModel
     mean: np.ndarray  # over the training samples
     spread: np.ndarray
+    profile: Profile
     latent_names: dict[str, str]  # what each latent stands for
     probes: dict[str, str]  # gene -> the probe that stood for it in training
     training_samples: TrainingSamples
@@ -87,30 +86,21 @@ class Predictor:
 
     def _distance(self, x: np.ndarray) -> np.ndarray:
         """The typical feature's distance from its training mean, scaled to be near 1 in training."""
-        varies = self.spread > 1e-10
-        z = np.ma.masked_invalid(np.abs(x - self.mean)[:, varies] / self.spread[varies])
+        # The floor keeps genes that were all but silent in training from deciding it.
+        spread = np.maximum(self.spread, self.spread.mean() / 2 + 1e-12)
+        z = np.ma.masked_invalid(np.abs(x - self.mean) / spread)
         return np.ma.filled(np.ma.median(z, axis=1), np.nan) / _NORMAL_MEDIAN
 
     def _check(self, values: np.ndarray, frame: pd.DataFrame) -> None:
-        """Refuse samples that lack too much. An encoder checks its own genes as well."""
         if not len(frame):
             raise UserError("There are no samples to predict.")
         if (infinite := np.isinf(values).any(1)).any():
             raise UserError(f"The samples {examples(frame.index[infinite])} have infinite values.")
-        measured, genes = ~np.isnan(values), np.array(self.features.genes)
-        shares = {"genes": np.ones(len(genes))}
-        if not self.features.encoder and self.model.coef.any():
-            shares["weight"] = np.abs(self.model.coef) * self.spread
-        for what, weights in shares.items():
-            coverage = measured @ weights / weights.sum()
-            order = np.argsort(-weights, kind="stable")
-            absent = examples(genes[order[~measured.all(0)[order]]])
-            lacking = f"{coverage.min():.0%} of the predictor's {what} (they lack {absent})"
-            if (sparse := coverage < MIN_COVERAGE).any():
-                raise UserError(
-                    f"The samples {examples(frame.index[sparse])} cover as little as {lacking}; it needs "
-                    f"{MIN_COVERAGE:.0%}. The data have ids like {examples(frame.columns, 3)}. Map other ids "
-                    "with --probes, or fit again on the genes that both platforms have."
-                )
-            if coverage.min() < _FULL_COVERAGE and not self.features.encoder:
-                log.warning("Samples cover as little as %s. Missing genes count as average.", lacking)
+        measured, genes = ~np.isnan(values), self.features.genes
+        if not self.features.encoder:  # which checks its own genes
+            if self.features.harmonise == "sample":
+                check_share(frame, measured, pd.Series(1.0, genes), "genes", _LEAST_TO_STANDARDISE)
+            if self.model.coef.any():
+                weights = pd.Series(np.abs(self.model.coef) * self.spread, genes)
+                check_share(frame, measured, weights, "weight", MIN_COVERAGE)
+        self.profile.check(values, frame.index)

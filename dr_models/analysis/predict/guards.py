@@ -1,0 +1,63 @@
+"""Refusing samples on which a predictor would give nonsense."""
+
+import logging
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from dr_models.benchmark.harmonise import harmonise
+from dr_models.errors import UserError, examples
+
+log = logging.getLogger(__name__)
+
+_FULL_COVERAGE = 0.95
+_ENOUGH_GENES = 100  # for a correlation to mean something
+_CLEAR_PROFILE = 0.7
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Which genes were high and which low in the training study. Platforms differ, but not wholly."""
+
+    means: list[float]  # log2
+    resemblance: float  # the median training sample's correlation with them
+
+    @classmethod
+    def measure(cls, values: np.ndarray) -> "Profile":
+        means = pd.DataFrame(values).mean().fillna(0).to_numpy(float)
+        return cls(means.tolist(), float(np.median(_correlations(values, means))))
+
+    def check(self, values: np.ndarray, samples: pd.Index) -> None:
+        unlike = _correlations(values, np.array(self.means)) < self.resemblance / 3
+        unlike &= (~np.isnan(values)).sum(1) >= _ENOUGH_GENES
+        if self.resemblance > _CLEAR_PROFILE and unlike.any():
+            raise UserError(
+                f"In {unlike.sum()} samples ({examples(samples[unlike])}), the high and low genes are not "
+                "those of the training study. Give expression that is not centred or scaled by gene, check "
+                "the gene ids, or leave these samples out."
+            )
+
+
+def check_share(
+    frame: pd.DataFrame, measured: np.ndarray, weights: pd.Series, what: str, least: float
+) -> None:
+    """Each sample must have measured the `least` share of the genes' `weights`."""
+    coverage = measured @ weights.to_numpy() / weights.sum()
+    absent = weights[~measured.all(0) & (weights > 0)].sort_values(ascending=False, kind="stable").index
+    lacking = f"as little as {coverage.min():.0%} of the predictor's {what} (they lack {examples(absent)})"
+    if (sparse := coverage < least).any():
+        raise UserError(
+            f"The samples {examples(frame.index[sparse])} cover {lacking}; it needs {least:.0%}. The data "
+            f"have ids like {examples(frame.columns, 3)}. Map other ids with --probes, or fit again on the "
+            "genes that both platforms have."
+        )
+    if coverage.min() < _FULL_COVERAGE:
+        log.warning("Samples cover %s. Missing genes count as average.", lacking)
+
+
+def _correlations(values: np.ndarray, profile: np.ndarray) -> np.ndarray:
+    """Of each row with the profile, over the row's measured genes; 0 for a constant one."""
+    missing = np.isnan(values)
+    products = harmonise(values, "sample") * harmonise(np.where(missing, np.nan, profile), "sample")
+    return np.nansum(products, 1) / np.maximum((~missing).sum(1), 1)
