@@ -27,7 +27,7 @@ ica_runs: 50
 ica_standardise: false  # scaling each gene makes a small study's components single samples' noise
 seed: 0
 
-out: results
+out: results          # under -m, each trial writes its tables to <out>/<trial>
 cache: null           # finished runs; <out>/cache by default, and several benchmarks may share one
 overwrite: false      # replace files in `out` that no benchmark wrote
 n_jobs: -1            # workers; -1 for one on each core
@@ -38,5 +38,5 @@ hydra:
   run:
     dir: .
   sweep:
-    dir: ${oc.env:TMPDIR,/tmp}/dr-models-${oc.env:USER,sweeps}/${now:%Y%m%d-%H%M%S}
+    dir: .dr_models_cache/benchmark-sweeps/${now:%Y%m%d-%H%M%S}
     subdir: ${hydra.job.num}

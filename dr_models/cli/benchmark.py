@@ -34,10 +34,10 @@ def run(config: dict[str, Any]) -> None:
     settings = Settings(**{field.name: config[field.name] for field in fields(Settings)})
     if config["out"] is None:
         raise UserError("out is empty. Name a folder for the results.")
-    out = _path(config["out"])
+    cache = _path(config["cache"] or _path(config["out"]) / "cache")
+    out = _path(config["out"]) / _trial()
     check_output(out, config["overwrite"])
     encoders = [_path(folder) for folder in _listed(config["encoders"])]
-    cache = _path(config["cache"]) if config["cache"] else out / "cache"
     results = score_studies(_read(config), encoders, settings, cache, config["n_jobs"], config["scheduler"])
     write_outputs(results, settings, out)
 
@@ -52,6 +52,15 @@ def _read(config: dict[str, Any]) -> "Collection":
     if given == {"expression", "labels"}:
         return Collection([read_labelled(_path(config["expression"]), _path(config["labels"]), reading)])
     raise UserError("Give either studies=INDEX, or both expression=FILE and labels=FILE.")
+
+
+def _trial() -> str:
+    """The number of this trial in a sweep, and "" otherwise."""
+    from hydra.core.hydra_config import HydraConfig
+    from hydra.types import RunMode
+
+    in_sweep = HydraConfig.initialized() and HydraConfig.get().mode == RunMode.MULTIRUN
+    return str(HydraConfig.get().job.num) if in_sweep else ""
 
 
 def _path(value: object) -> Path:

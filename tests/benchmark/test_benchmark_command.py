@@ -39,6 +39,20 @@ def test_one_study_needs_no_index_and_the_published_protocol_is_marked(make_stud
     assert pd.read_csv(tmp_path / "results.tsv", sep="\t")["optimistic"].all()
 
 
+def test_a_sweeps_trials_keep_their_own_tables_and_share_their_runs(
+    make_study, write_index, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    write_index(tmp_path, make_study("a"), make_study("b", seed=1))
+    options = ["studies=index.tsv", "representations=gene", "penalties=none", "n_jobs=1", *QUICK]
+    run_with_hydra("benchmark", run, ["-m", "only=a,b", *options])
+    assert [pd.read_csv(f"results/{trial}/results.tsv", sep="\t")["study"].item() for trial in "01"] == [
+        "a",
+        "b",
+    ]
+    assert len(list((tmp_path / "results" / "cache").iterdir())) == 2
+
+
 def test_someone_elses_results_are_not_overwritten(tmp_path):
     (tmp_path / "results.tsv").write_text("mine")
     with pytest.raises(UserError, match="overwrite=true"):

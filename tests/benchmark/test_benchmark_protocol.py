@@ -35,9 +35,12 @@ def test_shuffled_labels_score_no_better_than_chance(make_study, kind):
 
 
 def test_p_values_of_shuffled_labels_are_not_too_small(make_study):
-    studies = [make_study(f"s{seed}", effect=0, seed=seed) for seed in range(8)]
+    """Each p-value has a study of its own, since those of one study rise and fall together."""
     options = {"penalties": ["none"], "schemes": ["train20"], "n_permutations": 19}
-    scores = run(studies, representations=REPRESENTATIONS, **options).scores
+    scores = pd.concat(
+        run([make_study(effect=0, seed=seed)], representations=[kind], **options).scores
+        for seed, kind in enumerate(REPRESENTATIONS * 8)
+    )
     assert scores["p_value"].min() >= 1 / 20
     assert scores["p_value"].mean() > 0.35
     assert (scores["p_value"] <= 0.05).sum() <= stats.binom.ppf(0.99, len(scores), 0.05)
