@@ -2,4 +2,6 @@
 
 `design` holds the data and each fold's scaling, `newton` (or `dual`) solves one fold on its working set,
 `screening` proves that no other feature belongs there, `paths` steps through lambda, and `tuning` picks one.
+
+numba does not notice when a kernel that another file calls has changed: delete __pycache__ after an edit.
 """
