@@ -35,7 +35,8 @@ class Activity:
     @classmethod
     def measure(cls, blocks: Iterable[np.ndarray], samples: np.ndarray, studies: np.ndarray) -> "Activity":
         """From consecutive blocks of samples x latents, and each sample's id and study."""
-        latents = np.concatenate([block.astype(np.float32) for block in blocks])
+        # Laid out latent by latent, as it is searched.
+        latents = np.concatenate([np.array(block.T, np.float32, order="C") for block in blocks], axis=1).T
         by_study = pd.DataFrame(latents, copy=False).groupby(np.asarray(studies))
         means, sizes = by_study.mean(), by_study.size()
         mean = latents.mean(0, dtype=np.float64)

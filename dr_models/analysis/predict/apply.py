@@ -22,6 +22,8 @@ _SCORE_NAMES = {"mcc": "MCC", "auroc": "AUROC", "one_minus_brier": "1 - Brier", 
 
 
 def predict_file(predictor: Predictor, file: ExpressionFile, scale: str, n_drivers: int) -> pd.DataFrame:
+    if n_new := sum(predictor.probes.get(gene) != probe for gene, probe in file.probes.items()):
+        log.info("%s: %d genes have no probe from training; this file's samples chose one.", file.path, n_new)
     parts = []
     for block in file.log2_blocks(scale):
         try:

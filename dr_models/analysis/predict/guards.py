@@ -13,7 +13,8 @@ log = logging.getLogger(__name__)
 
 _FULL_COVERAGE = 0.95
 _ENOUGH_GENES = 100  # for a correlation to mean something
-_CLEAR_PROFILE = 0.7
+_CLEAR_PROFILE = 0.7  # the training samples' resemblance, below which nothing can be told
+_LEAST_RESEMBLANCE = 0.15  # real samples of another platform can be as low as 0.33
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Profile:
         return cls(means.tolist(), float(np.median(_correlations(values, means))))
 
     def check(self, values: np.ndarray, samples: pd.Index) -> None:
-        unlike = _correlations(values, np.array(self.means)) < self.resemblance / 3
+        unlike = _correlations(values, np.array(self.means)) < _LEAST_RESEMBLANCE
         unlike &= (~np.isnan(values)).sum(1) >= _ENOUGH_GENES
         if self.resemblance > _CLEAR_PROFILE and unlike.any():
             raise UserError(
