@@ -10,6 +10,7 @@ from dr_models.networks.base import Network
 from dr_models.networks.linear import Mixture, Orthogonal
 
 ENDS = ("high", "low")
+_LATENTS_WITH_ALL_REFERENCES = 256  # a larger network takes fewer, since each costs a pass for every latent
 
 
 def gene_weights(encoder: FrozenEncoder) -> pd.DataFrame:
@@ -21,7 +22,8 @@ def gene_weights(encoder: FrozenEncoder) -> pd.DataFrame:
         weights = torch.nn.functional.pad(network.components, (0, 0, 0, 1), value=1.0)  # then the mean's
     else:
         activity = Activity.read(encoder.folder)
-        weights = attributions(network, activity.references, activity.spread)
+        references = activity.references[:: -(-network.n_latent // _LATENTS_WITH_ALL_REFERENCES)]
+        weights = attributions(network, references, activity.spread)
     return pd.DataFrame(weights.numpy(), encoder.latent_names, encoder.genes)
 
 
