@@ -3,8 +3,7 @@ defaults:
   - model: ae
   - data: default
   - trainer: default
-  - sweep: null
-  - override hydra/launcher: gpus
+  - sweep: lists
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 

@@ -1,4 +1,7 @@
 # @package _global_
+defaults:
+  - override /hydra/launcher: gpus
+
 data:
   split: study
 

@@ -2,6 +2,7 @@
 # Needs the optuna extra. It searches at one latent size, since the largest would always win.
 defaults:
   - override /hydra/sweeper: optuna
+  - override /hydra/launcher: gpus
 
 data:
   split: study

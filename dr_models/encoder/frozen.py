@@ -70,8 +70,8 @@ class FrozenEncoder:
             raise UserError(
                 f"{self.name} is a {self.config['model']} encoder. Only an avae generates profiles."
             )
-        latents = np.random.default_rng(seed).standard_normal((n, len(self.latent_names)))
-        return pd.DataFrame(self.decode(latents), [f"generated{row + 1}" for row in range(n)], self.genes)
+        profiles = self.scaler.restore(self.network.generate(n, np.random.default_rng(seed)))
+        return pd.DataFrame(profiles.numpy(), [f"generated{row + 1}" for row in range(n)], self.genes)
 
     def seen(self, frame: pd.DataFrame) -> np.ndarray:
         """For each sample, whether the encoder was trained on it, under whichever name."""

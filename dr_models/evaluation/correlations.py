@@ -34,13 +34,17 @@ class PartCorrelations:
             lambda: (matrix.rows(rows)[0][:, columns] for rows in matrix.blocks(self._rows))
         )
 
-    def against_decoded(self, network: Network, latents: Tensor) -> Differences | None:
-        """None if no pair of genes can be compared."""
+    def against_decoded(
+        self, network: Network, latents: Tensor, noise: Tensor | None = None
+    ) -> Differences | None:
+        """`noise` is each gene's own, as a standard deviation. None if no pair can be compared."""
         strips, varies = self._computed
         if varies.sum() < 2:
             return None
         factor = _covariance_factor(network, latents)[:, self._genes]
-        return differences(factor_strips(factor, overwrite=True), strips, varies)
+        return differences(
+            factor_strips(factor, 0.0 if noise is None else noise[self._genes]), strips, varies
+        )
 
     def against(self, other: "PartCorrelations") -> Differences | None:
         def count() -> dict[str, np.ndarray]:
@@ -62,9 +66,9 @@ class PartCorrelations:
 
 
 def _covariance_factor(network: Network, latents: Tensor) -> Tensor:
-    """F, with F.T @ F proportional to the decoded genes' covariance, and no more rows than needed."""
+    """F, with F.T @ F the decoded genes' covariance, and no more rows than needed."""
     features = torch.cat([network.expand(block) for block in latents.split(4096)])
-    features -= features.mean(0)
+    features.sub_(features.mean(0)).div_(len(features) ** 0.5)
     if len(features) > features.shape[1]:
         features = torch.linalg.qr(features, mode="r").R
     return network.read_out(features).sub_(network.read_out(torch.zeros_like(features[:1])))

@@ -14,7 +14,11 @@ from dr_models.report.figures import COLOURS, panels, scatter_by_group
 _CURVES = {
     "MSE": ["training/mse", "validation/mse"],
     "KL and adversarial losses": ["validation/kl", "training/adversarial", "training/discriminator"],
-    "Generated profiles": ["validation/generated_distance", "validation/generated_r_difference_95"],
+    "Generated profiles": [
+        "validation/generated_distance",
+        "validation/generated_r_difference_95",
+        "validation/r_difference_95",
+    ],
 }
 
 

@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 HELD_OUT = {"validation": Part.VALIDATION, "test": Part.TEST}
 _N_GENERATED = 10_000  # so that sampling adds little to the generated profiles' figures
+_N_ENCODED_AGAIN = 1000
 _ACTIVE_VARIANCE = 0.01  # of a unit's mean over samples, as in Burda et al. 2016
 
 
@@ -77,11 +78,12 @@ def _score(
         "r_difference_95_floor": floor,
     }
     if isinstance(network, VariationalAutoencoder):
-        drawn = np.random.default_rng(seed).standard_normal((_N_GENERATED, network.n_latent), np.float32)
-        latents = matrix.on_device(drawn)
-        differences["generated_r_difference_95"] = real.against_decoded(network, latents)
+        rng = np.random.default_rng(seed)
+        latents = matrix.on_device(rng.standard_normal((_N_GENERATED, network.n_latent), np.float32))
+        differences["generated_r_difference_95"] = real.against_decoded(network, latents, network.gene_noise)
+        generated = network.generate(_N_ENCODED_AGAIN, rng) @ network.axes.T
         metrics["kl"] = found.kl
         metrics["active_units"] = int((found.latents.var(0) > _ACTIVE_VARIANCE).sum())
-        metrics["generated_kl"] = float(kl_divergence(*network.infer(network.expand(latents))).mean())
+        metrics["generated_kl"] = float(kl_divergence(*network.infer(generated)).mean())
     metrics |= {name: each.quantile(0.95) if each else None for name, each in differences.items()}
     return Scores(found, metrics, differences)

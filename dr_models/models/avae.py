@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call
@@ -10,16 +9,15 @@ from torch.nn.functional import softplus
 
 from dr_models import checks
 from dr_models.dataset.batches import Batch
-from dr_models.dataset.complete import complete_block
 from dr_models.dataset.splits import Part
 from dr_models.models.base import Job, supported_latents
+from dr_models.models.generation import GenerationProbe
 from dr_models.models.gradient import AxesModel, count_axes
 from dr_models.networks.variational import VariationalAutoencoder, kl_divergence
-from dr_models.numerics.correlation import differences, factor_strips
 
 # The score's own weights. They do not follow the settings, so no trial gains by turning a loss off.
-_SCORE_WEIGHTS = {"mse": 1.0, "kl": 0.01, "generated_distance": 1.0, "generated_r_difference_95": 1.0}
-_PROBE_ROWS, _PROBE_GENES = 1024, 384
+_SCORE_KL, _SCORE_EXCESS = 0.01, 5.0
+_TOLERATED = 1.2  # generated profiles' R-difference95th, in multiples of the reconstructed ones'
 
 
 class AdversarialModel(AxesModel):
@@ -62,15 +60,8 @@ class AdversarialModel(AxesModel):
         self.network.start_as_ppca(max(noise_variance, 1e-6))
 
     def attach(self, job: Job) -> None:
-        """Set aside some measured validation values to compare generated profiles with."""
         super().attach(job)
-        rng = np.random.default_rng(0)
-        (rows,), genes = complete_block(job.matrix, [job.matrix.indices(Part.VALIDATION)])
-        self._probe_genes = job.matrix.on_device(rng.permutation(genes)[:_PROBE_GENES])
-        self._probe = job.matrix.rows(rng.permutation(rows)[:_PROBE_ROWS])[0][:, self._probe_genes]
-        self._probe_latents = job.matrix.on_device(
-            rng.standard_normal((_PROBE_ROWS, self.network.n_latent), np.float32)
-        )
+        self._probe = GenerationProbe(job.matrix, self.network)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         """Each loss is cut off from the weights that it must not change, so one backward pass serves all."""
@@ -109,12 +100,7 @@ class AdversarialModel(AxesModel):
     def validation_scores(self, sums: dict[str, float]) -> dict[str, float]:
         scores = super().validation_scores(sums)
         scores["kl"] = sums["kl"] / len(self.job.matrix.indices(Part.VALIDATION))
-        generated = self.network.expand(self._probe_latents) @ self.network.axes[:, self._probe_genes]
-        if not generated.isfinite().all():
-            return scores | {"score": float("nan")}
-        # Each generated profile should lie near a real one, and each real one near a generated one.
-        distances = torch.cdist(generated, self._probe).square() / generated.shape[1]
-        scores["generated_distance"] = float(distances.amin(0).mean() + distances.amin(1).mean()) / 2
-        strips = (factor_strips(rows - rows.mean(0)) for rows in (generated, self._probe))
-        scores["generated_r_difference_95"] = differences(*strips).quantile(0.95)
-        return scores | {"score": sum(weight * scores[name] for name, weight in _SCORE_WEIGHTS.items())}
+        scores |= self._probe.measure(self.network)
+        excess = scores["generated_r_difference_95"] - _TOLERATED * scores["r_difference_95"]
+        penalties = scores["generated_distance"] + _SCORE_KL * scores["kl"] + _SCORE_EXCESS * max(excess, 0)
+        return scores | {"score": scores["mse"] + penalties}

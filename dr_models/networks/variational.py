@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -13,10 +14,12 @@ class VariationalAutoencoder(AxesNetwork):
     """Starts as probabilistic PCA. The latents are the means; their prior is the standard normal."""
 
     shrinkage: Tensor  # the part of each unit's variance that its mean carries at the start, as a root
+    gene_noise: Tensor  # the standard deviation of what the latents leave unexplained in each gene
 
     def __init__(self, n_genes: int, n_axes: int, n_latent: int, hidden: Sequence[int]) -> None:
         super().__init__(n_genes, n_axes, n_latent)
         self.register_buffer("shrinkage", torch.ones(n_latent))
+        self.register_buffer("gene_noise", torch.zeros(n_genes))
         self.trunk = hidden_layers([n_axes, *hidden])
         self.mean_head = silent_linear(hidden[-1], n_latent)
         self.spread_head = silent_linear(hidden[-1], n_latent)
@@ -25,7 +28,11 @@ class VariationalAutoencoder(AxesNetwork):
 
     def start_as_ppca(self, noise_variance: float) -> None:
         """Take the posterior that is best for a linear decoder at this noise."""
-        variances = noise_variance / (self.spreads[: self.n_latent].square() + noise_variance)
+        leading = self.spreads[: self.n_latent].square()
+        variances = noise_variance / (leading + noise_variance)
+        explained = (leading * (1 - variances)) @ self.axes[: self.n_latent].square()
+        # A gene that no axis touches is constant.
+        self.gene_noise.copy_((1 - explained).clamp_min(0).sqrt() * (explained > 1e-9))
         self.spread_head.bias.data.copy_(variances.log())
         self.shrinkage.copy_((1 - variances).sqrt())
 
@@ -48,6 +55,14 @@ class VariationalAutoencoder(AxesNetwork):
         leading = latents * self.spreads[: self.n_latent]
         correction = self.decoder(leading / self.typical) * (self.spreads * self.weakest).sqrt()
         return self.add_leading(correction, leading * self.shrinkage)
+
+    def generate(self, n: int, rng: np.random.Generator) -> Tensor:
+        """Standardised profiles from the prior. Without their noise, genes would correlate too strongly."""
+        latents, noise = (
+            torch.from_numpy(rng.standard_normal((n, width), np.float32)).to(self.axes)
+            for width in (self.n_latent, len(self.gene_noise))
+        )
+        return self.decode(latents).addcmul_(noise, self.gene_noise)
 
 
 def kl_divergence(means: Tensor, log_variances: Tensor) -> Tensor:

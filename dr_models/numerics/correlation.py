@@ -51,7 +51,7 @@ def r_difference_95(x: ArrayLike, reconstructed: ArrayLike) -> float:
     varying = np.flatnonzero(first.max(0) != first.min(0))
     if len(varying) < 2:
         raise UserError("Correlations need at least 2 genes that are not constant.")
-    strips = (factor_strips(_centred(matrix, varying), overwrite=True) for matrix in (first, second))
+    strips = (factor_strips(_centred(matrix, varying)) for matrix in (first, second))
     return differences(*strips).quantile(0.95)
 
 
@@ -68,10 +68,13 @@ def _centred(matrix: np.ndarray, columns: np.ndarray) -> Tensor:
     return centred
 
 
-def factor_strips(factor: Tensor, overwrite: bool = False) -> Iterator[Tensor]:
-    """The correlations of genes whose covariance is factor.T @ factor, computed as they are asked for."""
-    scale = _reciprocal(torch.linalg.vector_norm(factor, dim=0))
-    return _gram_strips(factor.mul_(scale) if overwrite else factor * scale)
+def factor_strips(factor: Tensor, noise: Tensor | float = 0.0) -> Iterator[Tensor]:
+    """The correlations of genes with the covariance factor.T @ factor + diag(noise**2), lazily.
+
+    `factor` is overwritten.
+    """
+    factor.mul_(_reciprocal((torch.linalg.vector_norm(factor, dim=0).square() + noise**2).sqrt()))
+    return (left @ right for left, right in _strip_factors(factor))
 
 
 def streamed_strips(blocks: Callable[[], Iterable[Tensor]]) -> tuple[list[Tensor], Tensor]:
@@ -110,10 +113,6 @@ def differences(
 def _strip_factors(rows: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
     for start in range(0, rows.shape[1], _STRIP):
         yield rows[:, start : start + _STRIP].T, rows[:, start:]
-
-
-def _gram_strips(rows: Tensor) -> Iterator[Tensor]:
-    return (left @ right for left, right in _strip_factors(rows))
 
 
 def _reciprocal(norms: Tensor) -> Tensor:

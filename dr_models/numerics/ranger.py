@@ -39,8 +39,6 @@ class Ranger(torch.optim.Optimizer):
                 weight.grad -= weight.grad.mean(1, keepdim=True)
         means, squares, slow = ([self.state[w][name] for w in weights] for name in ("mean", "square", "slow"))
         rectifier = _rectifier(step)
-        if not rectifier and group["weight_decay"]:
-            torch._foreach_mul_(weights, 1 - lr * group["weight_decay"])
         adam(
             weights,
             [weight.grad for weight in weights],
@@ -58,15 +56,14 @@ class Ranger(torch.optim.Optimizer):
             eps=EPS / math.sqrt(1 - BETAS[1] ** step),  # Ranger adds it before the bias correction
             maximize=False,
         )
-        if not rectifier:
-            torch._foreach_add_(weights, means, alpha=-lr / (1 - BETAS[0] ** step))
         if step % LOOKAHEAD_STEPS == 0:
             torch._foreach_lerp_(slow, weights, LOOKAHEAD_SHARE)
             torch._foreach_copy_(weights, slow)
 
 
 def _rectifier(step: int) -> float:
-    """RAdam's factor on the rate; 0 in the first steps, which use plain momentum."""
+    """RAdam's factor on the rate. The first five steps only gather moments: the usual plain
+    momentum steps there grow with the loss's scale, and can wreck a good start."""
     limit = 2 / (1 - BETAS[1]) - 1
     length = limit - 2 * step * BETAS[1] ** step / (1 - BETAS[1] ** step)
     if length < 5:

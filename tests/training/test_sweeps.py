@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 import torch
 
-from dr_models.cli.settings import CONF, compose_settings
+from dr_models.cli.settings import compose_settings
 from dr_models.training import sweep
 from dr_models.training.folder import RunFolder
 
@@ -76,6 +76,6 @@ def test_trials_take_separate_gpus(monkeypatch, tmp_path):
         assert (first["devices"], second["devices"]) == ([0, 1], [2, 3])
 
 
-@pytest.mark.parametrize("config", sorted(path.stem for path in (CONF / "sweep").glob("*.yaml")))
+@pytest.mark.parametrize("config", ["grid", "optuna", "slurm"])
 def test_ready_configs_hold_out_studies(config):
     assert compose_settings("train", f"sweep={config}")["data"]["split"] == "study"

@@ -1,0 +1,4 @@
+# @package _global_
+# Under -m, sweep over the lists given on the command line.
+defaults:
+  - override /hydra/launcher: gpus

@@ -1,0 +1,49 @@
+"""A quick look, at each validation, at how real the generated profiles are."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dr_models.dataset.complete import complete_block
+from dr_models.dataset.matrix import Matrix
+from dr_models.dataset.splits import Part
+from dr_models.networks.variational import VariationalAutoencoder
+from dr_models.numerics.correlation import differences, factor_strips
+
+_ROWS, _GENES, _GENERATED = 1024, 384, 2048
+
+
+class GenerationProbe:
+    """Some measured validation values, and fixed draws from the prior to compare with them."""
+
+    def __init__(self, matrix: Matrix, network: VariationalAutoencoder) -> None:
+        rng = np.random.default_rng(0)
+        (rows,), genes = complete_block(matrix, [matrix.indices(Part.VALIDATION)])
+        values = matrix.rows(rng.permutation(rows)[:_ROWS])[0]
+        self._genes = matrix.on_device(rng.permutation(genes)[:_GENES])
+        self._real, self._scores = values[:, self._genes], values @ network.axes.to(matrix.device).T
+        self._latents, self._noise = (
+            matrix.on_device(rng.standard_normal((_GENERATED, width), np.float32))
+            for width in (network.n_latent, len(self._genes))
+        )
+
+    def measure(self, network: VariationalAutoencoder) -> dict[str, float]:
+        axes = network.axes[:, self._genes]
+        generated = network.expand(self._latents) @ axes
+        # Each generated profile should lie near a real one, and each real one near a generated one.
+        distances = torch.cdist(generated, self._real).square() / len(self._genes)
+        return {
+            "generated_distance": float(distances.amin(0).mean() + distances.amin(1).mean()) / 2,
+            "generated_r_difference_95": self._r_difference(
+                generated + self._noise * network.gene_noise[self._genes]
+            ),
+            "r_difference_95": self._r_difference(network.expand(network.encode_scores(self._scores)) @ axes),
+        }
+
+    def _r_difference(self, profiles: Tensor) -> float:
+        if not profiles.square().sum().isfinite():
+            return math.nan
+        strips = (factor_strips(rows - rows.mean(0)) for rows in (profiles, self._real))
+        return differences(*strips).quantile(0.95)
