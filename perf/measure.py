@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import itertools
 import os
 import subprocess
 import sys
@@ -41,10 +42,13 @@ def run_process(*command: object, cwd: Path | None = None) -> Usage:
     """Run a command to its end, sampling its memory every 20 ms."""
     start, peak = time.perf_counter(), 0
     process = psutil.Popen([str(word) for word in command], cwd=cwd, stdout=subprocess.DEVNULL)
+    family, looks = [process], itertools.count(1)
     while process.poll() is None:
         with contextlib.suppress(psutil.Error):
-            family = [member.memory_info() for member in (process, *process.children(recursive=True))]
-            peak = max(peak, sum(memory.rss - memory.shared for memory in family))
+            if next(looks) % 25 == 0:  # finding children is slow
+                family = [process, *process.children(recursive=True)]
+            memories = [member.memory_info() for member in family]
+            peak = max(peak, sum(memory.rss - memory.shared for memory in memories))
         time.sleep(0.02)
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, process.args)

@@ -1,6 +1,5 @@
 """`dr-models encode`."""
 
-import gc
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -38,10 +37,9 @@ def encode(
       dr-models encode checkpoints/my-ae/encoder study.tsv -o latent.tsv
       dr-models encode my-encoder GSE55235_series_matrix.txt.gz --probes GPL96.txt.gz -o latent.h5ad
     """
-    with _uncollected():
-        from dr_models.data.latents import writer_for
-        from dr_models.data.readers import ExpressionFile
-        from dr_models.encoder.frozen import FrozenEncoder
+    from dr_models.data.latents import writer_for
+    from dr_models.data.readers import ExpressionFile
+    from dr_models.encoder.frozen import FrozenEncoder
 
     write = writer_for(output)
     if output.is_dir() or output.resolve() == study.resolve():
@@ -52,17 +50,6 @@ def encode(
     with _without_repeats(FrozenEncoder.__module__), atomic(output) as draft:
         write(draft, _latents(frozen, file, scale), file.annotations)
     log.info("Wrote %d samples x %d latents to %s.", len(file.samples), len(frozen.latent_names), output)
-
-
-@contextmanager
-def _uncollected() -> Iterator[None]:
-    """Keep the garbage collector off what imports create; searching it takes a fifth of a short run."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 @contextmanager

@@ -1,5 +1,7 @@
 """The `dr-models` command."""
 
+import atexit
+import gc
 import logging
 import sys
 from importlib import import_module
@@ -9,13 +11,14 @@ import typer
 from dr_models.errors import UserError
 
 # Each is the function of that name in dr_models/cli/<name>.py, which imports its workflow only when called.
-COMMANDS: tuple[str, ...] = (
-    "benchmark",
+COMMANDS = (
+    "demo",
     "simulate",
+    "prepare",
     "train",
     "evaluate",
-    "prepare",
     "encode",
+    "benchmark",
     "interpret",
     "fit",
     "predict",
@@ -45,6 +48,9 @@ def show_log() -> None:
 def main(command: str | None = None) -> None:
     """Run `command`, or the one named on the command line; a user's mistake ends without a traceback."""
     show_log()
+    # Searching what torch's import creates for garbage would take a fifth of a short run.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         typer.main.get_command(build_app())([command, *sys.argv[1:]] if command else None, "dr-models")
     except (UserError, OSError) as error:

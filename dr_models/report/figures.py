@@ -24,7 +24,7 @@ def panels(columns: int = 1, rows: int = 1, height: float = 3.4) -> tuple[Figure
 def scatter_by_group(panel: Axes, points: np.ndarray, groups: Sequence[str] | np.ndarray) -> dict[str, tuple]:
     """Plot two columns, colouring the largest groups; returns each named group's colour."""
     labels = np.asarray(groups)
-    colours = dict(zip(pd.Series(labels).value_counts().index, COLOURS, strict=False))
+    colours = dict(zip(sorted(pd.Series(labels).value_counts().index[: len(COLOURS)]), COLOURS, strict=False))
     size = np.clip(6000 / len(labels), 3, 25)
     others = ~np.isin(labels, list(colours))
     marks = {"others": panel.scatter(*points[others].T, s=size, color="0.8", lw=0)} if others.any() else {}
