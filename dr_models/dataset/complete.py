@@ -6,9 +6,17 @@ import numpy as np
 
 from dr_models.dataset.matrix import Matrix
 
+_REPRESENTATIVE_POWER = 20  # losing 3% of the rows is then as bad as losing half of the genes
 
-def complete_block(matrix: Matrix, row_sets: Sequence[np.ndarray]) -> tuple[list[np.ndarray], np.ndarray]:
-    """The rows of each set, and the genes, that leave most measured values to the set that fares worst."""
+
+def complete_block(
+    matrix: Matrix, row_sets: Sequence[np.ndarray], representative: bool = False
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """The rows of each set, and the genes, that leave most measured values to the set that fares worst.
+
+    Filled rows are mostly whole studies, and without them the rest is another population. Where that
+    matters, ask for `representative` rows, and genes give way instead.
+    """
     rows = np.concatenate(row_sets)
     if not matrix.incomplete[rows].any():
         return list(row_sets), np.arange(len(matrix.genes))
@@ -19,6 +27,7 @@ def complete_block(matrix: Matrix, row_sets: Sequence[np.ndarray]) -> tuple[list
     shared = np.bitwise_and.accumulate(bits)
     set_of_row = np.repeat(np.arange(len(row_sets)), [len(each) for each in row_sets])[order]
     shares = [(set_of_row == number).cumsum() / len(each) for number, each in enumerate(row_sets)]
-    genes = shared[np.argmax(np.min(shares, axis=0) * np.bitwise_count(shared).sum(1))]
+    worth = np.min(shares, axis=0) ** (_REPRESENTATIVE_POWER if representative else 1)
+    genes = shared[np.argmax(worth * np.bitwise_count(shared).sum(1))]
     complete = rows[order][(bits & genes == genes).all(1)]
     return [np.intersect1d(each, complete) for each in row_sets], np.flatnonzero(np.unpackbits(genes))

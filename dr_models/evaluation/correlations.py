@@ -16,10 +16,12 @@ from dr_models.numerics.correlation import Differences, differences, factor_stri
 class PartCorrelations:
     """The correlations within one part, among the rows and genes in which nothing was filled in."""
 
-    def __init__(self, matrix: Matrix, part: Part) -> None:
+    def __init__(self, matrix: Matrix, part: Part, representative: bool = False) -> None:
         self._matrix, self._part = matrix, part
         parts = (Part.TRAINING, Part.VALIDATION, Part.TEST)
-        complete, self._genes = complete_block(matrix, [matrix.indices(each) for each in parts])
+        complete, self._genes = complete_block(
+            matrix, [matrix.indices(each) for each in parts], representative
+        )
         self._rows = complete[part]
         self.is_complete = np.isin(matrix.indices(part), self._rows)
 

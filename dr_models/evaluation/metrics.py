@@ -32,6 +32,10 @@ class Scores:
     metrics: dict[str, Any]
     differences: dict[str, Differences | None]  # by the name of their metric
 
+    def add(self, name: str, differences: Differences | None) -> None:
+        self.differences[name] = differences
+        self.metrics[name] = differences.quantile(0.95) if differences else None
+
 
 @dataclass(frozen=True)
 class Evaluation:
@@ -50,9 +54,14 @@ def evaluate_network(network: Network, matrix: Matrix, seed: int) -> Evaluation:
         rows, real = matrix.indices(part), PartCorrelations(matrix, part)
         log.info("Scoring the %d %s samples.", len(rows), name)
         floor = real.against(training)
-        evaluation.model[name] = scores = _score(network, matrix, rows, real, floor, seed)
-        evaluation.pca[name] = scores if pca is network else _score(pca, matrix, rows, real, floor, seed)
+        evaluation.model[name] = scores = _score(network, matrix, rows, real, floor)
+        evaluation.pca[name] = scores if pca is network else _score(pca, matrix, rows, real, floor)
         evaluation.left_out[name] = real.left_out()
+        if isinstance(network, VariationalAutoencoder):
+            # Generated profiles stand for all samples, not only for those that needed no filling.
+            real = real if real.is_complete.all() else PartCorrelations(matrix, part, representative=True)
+            _score_generated(network, scores, real, seed)
+            evaluation.left_out[f"generated against {name}"] = real.left_out()
     return evaluation
 
 
@@ -69,21 +78,24 @@ def _score(
     rows: np.ndarray,
     real: PartCorrelations,
     floor: Differences | None,
-    seed: int,
 ) -> Scores:
     found = reconstruct(network, matrix, rows)
     metrics: dict[str, Any] = {"mse": found.mse, "mse_log2": found.mse_log2}
-    differences = {
-        "r_difference_95": real.against_decoded(network, found.latents[matrix.on_device(real.is_complete)]),
-        "r_difference_95_floor": floor,
-    }
-    if isinstance(network, VariationalAutoencoder):
-        rng = np.random.default_rng(seed)
-        latents = matrix.on_device(rng.standard_normal((_N_GENERATED, network.n_latent), np.float32))
-        differences["generated_r_difference_95"] = real.against_decoded(network, latents, network.gene_noise)
-        generated = network.generate(_N_ENCODED_AGAIN, rng) @ network.axes.T
-        metrics["kl"] = found.kl
-        metrics["active_units"] = int((found.latents.var(0) > _ACTIVE_VARIANCE).sum())
-        metrics["generated_kl"] = float(kl_divergence(*network.infer(generated)).mean())
-    metrics |= {name: each.quantile(0.95) if each else None for name, each in differences.items()}
-    return Scores(found, metrics, differences)
+    if found.kl is not None:
+        metrics |= {"kl": found.kl, "active_units": int((found.latents.var(0) > _ACTIVE_VARIANCE).sum())}
+    scores = Scores(found, metrics, {})
+    scores.add(
+        "r_difference_95", real.against_decoded(network, found.latents[matrix.on_device(real.is_complete)])
+    )
+    scores.add("r_difference_95_floor", floor)
+    return scores
+
+
+def _score_generated(
+    network: VariationalAutoencoder, scores: Scores, real: PartCorrelations, seed: int
+) -> None:
+    rng = np.random.default_rng(seed)
+    latents = torch.from_numpy(rng.standard_normal((_N_GENERATED, network.n_latent))).to(network.axes)
+    scores.add("generated_r_difference_95", real.against_decoded(network, latents, network.gene_noise))
+    generated = network.generate(_N_ENCODED_AGAIN, rng) @ network.axes.T
+    scores.metrics["generated_kl"] = float(kl_divergence(*network.infer(generated)).mean())

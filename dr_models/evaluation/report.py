@@ -98,9 +98,7 @@ def write_report(
         for reason, names in reasons.items():
             if names:
                 what = reason.replace("_", " ")
-                report.text(
-                    f"Left out of the {part} correlations: {len(names):,} {what} ({examples(names)})."
-                )
+                report.text(f"Left out ({part}): {len(names):,} {what} ({examples(names)}).")
     report.section("Latent space")
     report.figure(
         figures.latent_map(evaluation.model["test"].reconstruction.latents, studies),

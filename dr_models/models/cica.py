@@ -44,8 +44,8 @@ class IcaModel(EncoderModel):
         matrix = job.matrix
         weights = None if self.standardize else matrix.scaler.scale
 
-        def whitening(rows: Rows, size: int | float | None, ranks: Ranks) -> PrincipalAxes:
-            name, size = f"whitening-{self.standardize}".lower(), size or 1.0
+        def whitening(rows: Rows, size: int | float, ranks: Ranks) -> PrincipalAxes:
+            name = f"whitening-{self.standardize}".lower()
             pca = matrix.cached_axes(name, rows, _SHARED_AXES, size, ranks)
             is_enough = len(pca.axes) < _SHARED_AXES or size == _SHARED_AXES
             return pca if is_enough else matrix.cached_axes(name, rows, size, size, ranks)
