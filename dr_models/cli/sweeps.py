@@ -15,8 +15,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from dr_models.cli.main import show_log
 from dr_models.training.folder import RUNS, RunFolder
-from dr_models.training.run import train
-from dr_models.training.sweep import parallel_trials, rank_trials, run_trial
+from dr_models.training.sweep import parallel_trials, rank_trials, run_trial, train_or_score
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +62,7 @@ def train_task(settings: dict[str, Any]) -> float:
         settings["resume"] = True
     if hydra.mode == RunMode.MULTIRUN:
         return run_trial(settings, int(hydra.job.num), overrides)
-    return train(settings)["validation"]["score"]
+    return train_or_score(settings)["validation"]["score"]
 
 
 class SweepCallback(Callback):
@@ -88,7 +87,12 @@ class SweepCallback(Callback):
         )
         if "rank" not in table:
             sys.exit(f"Error: every trial failed. The first: {table['error'].iloc[0]}")
-        print(f"\nTrials are ranked on validation data, within each size; see {sweep / 'ranking.tsv'}.")
-        print("Evaluate and export the best of each:")
-        for trial in table.loc[table["rank"].eq(1).fillna(False), "trial"]:
-            print(f"  dr-models evaluate {shlex.quote(f'run={sweep / str(trial)}')}")
+        winners = [sweep / str(trial) for trial in table.loc[table["rank"].eq(1).fillna(False), "trial"]]
+        if "gain" in table:
+            print(f"\nTrials are ranked by their gain in MCC over the genes; see {sweep / 'ranking.tsv'}.")
+            print("The best gain is optimistic. Confirm it with `dr-models benchmark` on other studies:")
+            print("\n".join(f"  {run / 'encoder'}" for run in winners))
+        else:
+            print(f"\nTrials are ranked on validation data, within each size; see {sweep / 'ranking.tsv'}.")
+            print("Evaluate and export the best of each:")
+            print("\n".join(f"  dr-models evaluate {shlex.quote(f'run={run}')}" for run in winners))

@@ -16,6 +16,7 @@ from filelock import FileLock, Timeout
 
 from dr_models.errors import UserError
 from dr_models.files import write_json, write_table
+from dr_models.numerics.ranks import Ranks
 from dr_models.training.devices import Devices
 from dr_models.training.folder import RUNS
 from dr_models.training.run import train
@@ -24,6 +25,7 @@ log = logging.getLogger(__name__)
 
 # Scores can be compared only between trials that agree in these.
 _GROUP = ["model", "size", "validation_rows"]
+_GAIN_GROUP = ["scored_on"]  # gains over the genes compare across models and sizes
 _FIGURES = ["best_epoch", "n_credible", "n_single_gene", "explained_variance", "seconds"]
 
 
@@ -34,24 +36,36 @@ def parallel_trials(accelerator: str, devices: Any) -> int:
     return torch.cuda.device_count() // len(chosen.indices)
 
 
+def train_or_score(settings: dict[str, Any]) -> dict[str, Any]:
+    """Train; and where rank_by names studies, keep them out of training and score the encoder on them."""
+    if settings["rank_by"]["studies"] is None and not settings["rank_by"]["only"]:
+        return train(settings)
+    from dr_models.training.transfer import train_and_score  # the benchmark takes seconds to import
+
+    return train_and_score(settings)
+
+
 def run_trial(settings: dict[str, Any], number: int, overrides: list[str]) -> float:
-    """The trial's validation score; infinite if it failed, which does not end the sweep."""
+    """The trial's validation score, or minus its gain; infinite if it failed, and the sweep goes on."""
     sweep = RUNS / str(settings["name"])
     folder = sweep / str(number)
     folder.mkdir(parents=True, exist_ok=True)
+    had_result = (folder / "result.json").exists()
     data = {key: value for key, value in settings["data"].items() if key not in ("stream", "cache")}
     record = {"overrides": overrides, "model": settings["model"]["name"], "validation_rows": json.dumps(data)}
+    record["scored_on"] = json.dumps([data["path"], settings["rank_by"]])
     try:
         with _own_devices(sweep, settings["trainer"]) as trainer:
-            result = train(settings | {"name": f"{settings['name']}/{number}", "trainer": trainer})
+            result = train_or_score(settings | {"name": f"{settings['name']}/{number}", "trainer": trainer})
         record |= result | {"size": settings["model"].get("n_components", result["n_latent"])}
     except Exception as error:
         log.error("Trial %d failed: %s", number, error, exc_info=not isinstance(error, UserError | OSError))
-        if not (folder / "result.json").exists():  # a refused resume leaves the earlier result standing
+        if not had_result:  # a refused resume leaves the earlier result standing
             write_json(folder / "trial.json", record | {"error": str(error)})
         return float("inf")
-    write_json(folder / "trial.json", record)
-    return result["validation"]["score"]
+    if Ranks.current().rank == 0:
+        write_json(folder / "trial.json", record)
+    return -result["gains"]["gain"] if "gains" in result else result["validation"]["score"]
 
 
 @contextmanager
@@ -78,12 +92,13 @@ def rank_trials(sweep: Path) -> pd.DataFrame:
     records = {path.parent.name: json.loads(path.read_bytes()) for path in sweep.glob("*/trial.json")}
     table = pd.DataFrame([_row(int(number), record) for number, record in records.items()])
     if "score" in table:
-        table.insert(0, "rank", table.groupby(_GROUP)["score"].rank(method="min").astype("Int64"))
-        table = table.sort_values([*_GROUP, "rank", "trial"], ignore_index=True)
+        group, figure = (_GAIN_GROUP, "gain") if "gain" in table else (_GROUP, "score")
+        ranks = table.groupby(group)[figure].rank(method="min", ascending=figure == "score")
+        table.insert(0, "rank", ranks.astype("Int64"))
+        table = table.sort_values([*group, "rank", "trial"], ignore_index=True)
     varied = [name for name in table if name.startswith("=") and table[name].nunique(dropna=False) > 1]
-    table = table.drop(
-        columns=[n for n in table if n == "validation_rows" or (n[0] == "=" and n not in varied)]
-    )
+    hidden = ["validation_rows", *_GAIN_GROUP]
+    table = table.drop(columns=[n for n in table if n in hidden or (n[0] == "=" and n not in varied)])
     table = table.rename(columns={name: "model" if name == "=model" else name[1:] for name in varied})
     table = table.loc[:, ~table.columns.duplicated()]
     write_table(sweep / "ranking.tsv", table)
@@ -94,8 +109,9 @@ def _row(number: int, record: dict[str, Any]) -> dict[str, Any]:
     overrides = (override.lstrip("+~").partition("=") for override in record["overrides"])
     return {
         "trial": number,
-        **{key: record[key] for key in _GROUP if key in record},
+        **{key: record[key] for key in _GROUP + _GAIN_GROUP if key in record},
         **{f"={key}": value for key, _, value in overrides},
+        **record.get("gains", {}),
         **record.get("validation", {}),
         **{key: record[key] for key in (*_FIGURES, "error") if key in record},
     }
