@@ -17,7 +17,6 @@ from dr_models.networks.variational import VariationalAutoencoder, kl_divergence
 
 # The score's own weights. They do not follow the settings, so no trial gains by turning a loss off.
 _SCORE_KL, _SCORE_EXCESS = 0.01, 5.0
-_TOLERATED = 1.2  # generated profiles' R-difference95th, in multiples of the reconstructed ones'
 
 
 class AdversarialModel(AxesModel):
@@ -101,6 +100,6 @@ class AdversarialModel(AxesModel):
         scores = super().validation_scores(sums)
         scores["kl"] = sums["kl"] / len(self.job.matrix.indices(Part.VALIDATION))
         scores |= self._probe.measure(self.network)
-        excess = scores["generated_r_difference_95"] - _TOLERATED * scores["r_difference_95"]
+        excess = scores["generated_r_difference_95"] - scores["r_difference_95"]
         penalties = scores["generated_distance"] + _SCORE_KL * scores["kl"] + _SCORE_EXCESS * max(excess, 0)
         return scores | {"score": scores["mse"] + penalties}
