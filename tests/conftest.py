@@ -55,6 +55,7 @@ def small(compendium):
             "avae": [*network, "model.n_axes=32", "model.hidden=[32]"],
             "cica": ["model.n_components=6", "model.n_runs=5"],
             "pca": ["model.n_latent=8"],
+            "programs": ["model.n_latent=8"],
         }
         return [f"model={model}", f"data.path={compendium}", "trainer.accelerator=cpu", *own[model]]
 

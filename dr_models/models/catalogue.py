@@ -10,6 +10,7 @@ from dr_models.models.avae import AdversarialModel
 from dr_models.models.base import EncoderModel
 from dr_models.models.cica import IcaModel
 from dr_models.models.pca import PcaModel
+from dr_models.models.programs import ProgramsModel
 
 MODELS: dict[str, type[EncoderModel]] = {
     "ae": Autoencoder,
@@ -17,6 +18,7 @@ MODELS: dict[str, type[EncoderModel]] = {
     "avae": AdversarialModel,
     "cica": IcaModel,
     "pca": PcaModel,
+    "programs": ProgramsModel,
 }
 
 

@@ -10,6 +10,7 @@ from dr_models.errors import UserError
 from dr_models.networks.base import Network
 from dr_models.networks.linear import Mixture, Orthogonal
 from dr_models.networks.plain import PlainAutoencoder
+from dr_models.networks.programs import Programs
 from dr_models.networks.residual import ResidualAutoencoder
 from dr_models.networks.variational import VariationalAutoencoder
 
@@ -17,6 +18,7 @@ NETWORKS: dict[str, Callable[..., Network]] = {
     "orthogonal": Orthogonal,
     "mixture": Mixture,
     "plain": PlainAutoencoder,
+    "programs": Programs,
     "residual": ResidualAutoencoder,
     "variational": VariationalAutoencoder,
 }

@@ -1,0 +1,2 @@
+name: programs
+n_latent: 512         # half principal axes, half gene programs learned within studies

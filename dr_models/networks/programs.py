@@ -1,0 +1,35 @@
+"""A linear encoder whose latents may overlap."""
+
+import torch
+from torch import Tensor
+
+from dr_models.networks.base import Network
+
+
+class Programs(Network):
+    """Scores on `n_axes` principal axes, then on gene programs. It decodes by least squares."""
+
+    filters: Tensor
+    inverse: Tensor
+
+    def __init__(self, n_genes: int, n_latent: int, n_axes: int) -> None:
+        super().__init__()
+        self.n_latent, self.n_axes = n_latent, n_axes
+        self.register_buffer("filters", torch.empty(n_latent, n_genes))
+        self.register_buffer("inverse", torch.empty(n_latent, n_genes))
+
+    def set_filters(self, filters: Tensor) -> None:
+        filters = torch.nn.functional.normalize(filters.cpu().double())
+        self.filters.copy_(filters)
+        # Where programs all but repeat the axes, inverting the difference would only magnify rounding.
+        self.inverse.copy_(torch.linalg.pinv(filters @ filters.T, rtol=1e-6, hermitian=True) @ filters)
+
+    def latent_names(self) -> list[str]:
+        counts = {"PC": self.n_axes, "program": self.n_latent - self.n_axes}
+        return [f"{kind}{number + 1}" for kind, count in counts.items() for number in range(count)]
+
+    def encode(self, genes: Tensor) -> Tensor:
+        return genes @ self.filters.T
+
+    def read_out(self, features: Tensor) -> Tensor:
+        return features @ self.inverse
