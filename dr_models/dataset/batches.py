@@ -109,6 +109,6 @@ class _SquaredError(torch.autograd.Function):
         return torch.linalg.vector_norm(errors, dim=1).square().sum()
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         errors, context.errors = context.errors, None
         return errors.mul_(2 * gradient), None, None

@@ -1,6 +1,6 @@
 """Consensus ICA as an encoder."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from tqdm import tqdm
@@ -57,7 +57,7 @@ class IcaModel(EncoderModel):
         with tqdm(desc="ICA", total=self.settings.n_runs, unit=" runs", disable=job.ranks.rank > 0) as bar:
             result = consensus_ica(
                 PartRows(matrix, matrix.training.indices, weights),
-                IcaSettings(**asdict(self.settings) | {"seed": job.seed}),
+                replace(self.settings, seed=job.seed),
                 ranks=job.ranks,
                 run_folder=job.folder / "ica",
                 after_run=after_run,

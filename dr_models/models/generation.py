@@ -45,5 +45,5 @@ class GenerationProbe:
     def _r_difference(self, profiles: Tensor) -> float:
         if not profiles.square().sum().isfinite():
             return math.nan
-        strips = (factor_strips(rows - rows.mean(0)) for rows in (profiles, self._real))
-        return differences(*strips).quantile(0.95)
+        ours, real = (factor_strips(rows - rows.mean(0)) for rows in (profiles, self._real))
+        return differences(ours, real).quantile(0.95)

@@ -20,7 +20,7 @@ def hidden_layers(sizes: Sequence[int], activation: str = "gelu") -> nn.Sequenti
 
 def mlp(sizes: Sequence[int], activation: str = "gelu") -> nn.Sequential:
     """Hidden layers, then a linear one."""
-    return hidden_layers(sizes[:-1], activation).append(nn.Linear(*sizes[-2:]))
+    return hidden_layers(sizes[:-1], activation).append(nn.Linear(sizes[-2], sizes[-1]))
 
 
 def silent_linear(n_inputs: int, n_outputs: int) -> nn.Linear:

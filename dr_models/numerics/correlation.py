@@ -51,8 +51,8 @@ def r_difference_95(x: ArrayLike, reconstructed: ArrayLike) -> float:
     varying = np.flatnonzero(first.max(0) != first.min(0))
     if len(varying) < 2:
         raise UserError("Correlations need at least 2 genes that are not constant.")
-    strips = (factor_strips(_centred(matrix, varying)) for matrix in (first, second))
-    return differences(*strips).quantile(0.95)
+    real, rebuilt = (factor_strips(_centred(matrix, varying)) for matrix in (first, second))
+    return differences(real, rebuilt).quantile(0.95)
 
 
 def _centred(matrix: np.ndarray, columns: np.ndarray) -> Tensor:

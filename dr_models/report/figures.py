@@ -27,8 +27,13 @@ def scatter_by_group(panel: Axes, points: np.ndarray, groups: Sequence[str] | np
     colours = dict(zip(sorted(pd.Series(labels).value_counts().index[: len(COLOURS)]), COLOURS, strict=False))
     size = np.clip(6000 / len(labels), 3, 25)
     others = ~np.isin(labels, list(colours))
-    marks = {"others": panel.scatter(*points[others].T, s=size, color="0.8", lw=0)} if others.any() else {}
+    marks = (
+        {"others": panel.scatter(points[others, 0], points[others, 1], s=size, color="0.8", lw=0)}
+        if others.any()
+        else {}
+    )
     for name, colour in colours.items():
-        marks[name] = panel.scatter(*points[labels == name].T, s=size, color=colour, lw=0)
+        x, y = points[labels == name].T
+        marks[name] = panel.scatter(x, y, s=size, color=colour, lw=0)
     panel.legend(marks.values(), marks, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize=8)
     return colours

@@ -17,7 +17,7 @@ from dr_models import checks
 from dr_models.errors import UserError
 
 # The run does these itself, in a way that can be resumed exactly.
-_RESERVED = {
+_RESERVED: dict[str, Any] = {
     "accumulate_grad_batches": 1,
     "callbacks": None,
     "enable_checkpointing": False,

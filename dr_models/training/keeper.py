@@ -35,7 +35,7 @@ class Keeper:
         if self._model.job.ranks.rank > 0:
             return
         start, model = time.monotonic(), self._model
-        content = {
+        content: dict[str, Any] = {
             "pytorch-lightning_version": pytorch_lightning.__version__,
             "hyper_parameters": dict(model.hparams),
             "state_dict": model.state_dict(),

@@ -32,7 +32,7 @@ def launch(task: Task, settings: dict[str, Any], devices: Devices) -> Any:
         shared |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(find_free_network_port()), "NODE_RANK": "0"}
     context = multiprocessing.get_context("spawn")
     n_threads = max(torch.get_num_threads() // n_local, 1)
-    processes = {}
+    processes: dict[Any, Any] = {}
     with noting_signals() as request:
         try:
             for rank in range(n_local):

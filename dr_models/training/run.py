@@ -101,7 +101,7 @@ def _fit(
 ) -> None:
     """Lightning counts from zero each time, so it is told how much is left."""
     progress, loop = model.progress, trainer.fit_loop
-    n_steps = 0
+    n_steps: int | None = 0
     if isinstance(model, GradientModel) and not model.has_converged():
         n_steps = model.count_steps(trainer.max_epochs, trainer.max_steps)
     is_shown = show_bar and board is not None and n_steps != 0
