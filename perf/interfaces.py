@@ -1,6 +1,6 @@
-"""Every command and Python entry point on simulated input of two sizes, beside the best peer where there is one.
+"""Every command and Python entry point on simulated input of two sizes, beside the best peer if any.
 
-The peers need `pip install -r perf/peers/shared.txt`, and R with glmnet and survival; an absent one is skipped.
+The peers are those in perf/peers, and R with glmnet and survival; an absent one is skipped.
 """
 
 import logging
@@ -147,7 +147,7 @@ def everything() -> None:
             with suppress(ImportError, OSError, subprocess.CalledProcessError):
                 if peer:
                     row |= {"peer": peer[0], f"{size}: ratio": peer[1]() / row[f"{size}: s"]}
-    title = f"{N_GENES:,} genes; {SIZES['small'][0]} samples to train on and a study of {SIZES['small'][1]}, then 10x"
+    title = f"{N_GENES:,} genes; samples of the compendium and of the study: {SIZES}"
     print_table(title, [{"what": name, **row} for name, row in rows.items()])
 
 

@@ -17,7 +17,7 @@ from dr_models.cli.main import COMMANDS, build_app
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # What needs a cluster or the real studies, or starts processes as other tests do.
-ELSEWHERE = re.compile(r"scheduler=|submitit_slurm|\.\./shared|trainer=ddp|^dr-models demo")
+ELSEWHERE = re.compile(r"scheduler=|submitit_slurm|=index.tsv|\.\./shared|trainer=ddp|^dr-models demo")
 SMALL = {
     "train": ["trainer.max_epochs=1", "trainer.accelerator=cpu"],
     "benchmark": [
@@ -89,6 +89,7 @@ def test_commands_run(page, files, tmp_path, monkeypatch):
         if words[0] == "train" and settings.get("model") == "cica":  # the manual's sizes are for real data
             words = [word for word in words if not word.startswith("model.n_comp")] + ["model.n_components=5"]
         if words[0] in ("prepare", "encode"):
+            words = [str(found) for word in words for found in (Path().glob(word) if "*" in word else [word])]
             words.append("--overwrite")
         run(*words)
 
