@@ -13,6 +13,7 @@ orientation: null     # samples-in-rows or genes-in-rows, where a file leaves do
 scale: auto           # or log2, linear, counts
 
 encoders: []          # exported encoder folders; each is also compared with the genes that it covers
+genesets: null        # a GMT file, to name the encoders' latents; without it, their top genes do
 representations: [gene, pca, cica, lol, cca]
 penalties: [none, lasso, elastic_net, ridge]
 schemes: [train90, train20]

@@ -82,7 +82,9 @@ def _add_stability(report: Report, results: Results) -> None:
         "proportion favours representations with few predictors; Nogueira's index corrects for that.",
     )
     top = results.selection.groupby(["study", "representation"], sort=False).head(_TOP_PREDICTORS)
-    top = top.assign(predictors=[f"{row.predictor} ({row.frequency:.0%})" for row in top.itertuples()])
+    rows = top.to_dict("records")
+    labels = [": ".join(filter(None, [row["predictor"], row.get("name")])) for row in rows]
+    top = top.assign(predictors=list(map("{} ({:.0%})".format, labels, top["frequency"])))
     listed = top.groupby(["study", "representation"], sort=False)["predictors"].agg(", ".join).reset_index()
     report.table(listed, "The predictors selected most often; selection.tsv has them all.", searchable=True)
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from dr_models.benchmark.store import digest
-from dr_models.data.readers import read_expression
+from dr_models.data.readers import ExpressionFile
 from dr_models.data.scale import to_log2
 from dr_models.data.tables import SampleRows, match_samples, read_table, with_names
 from dr_models.errors import UserError, examples
@@ -67,11 +67,24 @@ def read_labelled(
     expression: Path, labels: Path, reading: Reading = _AS_FOUND, name: str = "", pair_id: str = ""
 ) -> LabelledStudy:
     """`labels` has the columns `sample`, `label` and optionally `patient`, with rows in any order."""
+    table = read_label_table(labels)
+    file = ExpressionFile(expression, reading.probes, reading.orientation)
+    return label_study(file, reading.scale, table, labels, name, pair_id)
+
+
+def read_label_table(labels: Path) -> pd.DataFrame:
     table = with_names(read_table(labels, ["sample", "label"]), ["patient"])
     if (table["label"] == "").all():
         raise Unlabelled(f"{labels} has no labels. Fill its column 'label' with the names of two classes.")
-    frame = read_expression(expression, reading.probes, reading.orientation)
-    frame, table = _keep_labelled(to_log2(frame, reading.scale, str(expression)), table, labels)
+    return table
+
+
+def label_study(
+    file: ExpressionFile, scale: str, table: pd.DataFrame, labels: Path, name: str = "", pair_id: str = ""
+) -> LabelledStudy:
+    """`table` is what `read_label_table` found in `labels`."""
+    expression = file.path
+    frame, table = keep_labelled(to_log2(file.read(), scale, str(expression)), table, labels)
     if np.isinf(frame.to_numpy()).any():
         raise UserError(f"{expression} has infinite values. Leave such cells empty, or add 1 before the log.")
     frame = frame.loc[:, frame.notna().mean() >= 0.5].astype(np.float32)
@@ -81,8 +94,8 @@ def read_labelled(
     classes = tuple(table["label"].iloc[first])
     if len(classes) != 2:
         raise UserError(
-            f"{labels}: the samples have {len(classes)} different label(s) ({examples(classes)}), and the "
-            "benchmark needs exactly two. Leave the label empty for a sample that is in neither class."
+            f"{labels}: the samples have {len(classes)} different label(s) ({examples(classes)}), and "
+            "a classifier needs exactly two. Leave the label empty for a sample that is in neither class."
         )
     name = name or expression.name.removesuffix(".gz").rsplit(".", 1)[0]
     sizes = " and ".join(f"{count} {label}" for label, count in zip(classes, np.bincount(y), strict=True))
@@ -130,7 +143,7 @@ def _study_files(folder: Path, study: str) -> tuple[Path, Path]:
     return found[0], labels
 
 
-def _keep_labelled(frame: pd.DataFrame, table: pd.DataFrame, path: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
+def keep_labelled(frame: pd.DataFrame, table: pd.DataFrame, path: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The samples that have a label, and their rows of the table."""
     if path.suffix.lower() == ".cls":  # it names no samples, and goes by position
         table = match_samples(table, frame.index, path)

@@ -28,6 +28,7 @@ def benchmark(context: typer.Context) -> None:
 
 
 def run(config: dict[str, Any]) -> None:
+    from dr_models.benchmark.naming import latent_names, with_latent_names
     from dr_models.benchmark.run import check_output, score_studies, write_outputs
     from dr_models.benchmark.settings import Settings
 
@@ -38,8 +39,9 @@ def run(config: dict[str, Any]) -> None:
     out = _path(config["out"]) / _trial()
     check_output(out, config["overwrite"])
     encoders = [_path(folder) for folder in _listed(config["encoders"])]
+    names = latent_names(encoders, settings, config["genesets"] and _path(config["genesets"]))
     results = score_studies(_read(config), encoders, settings, cache, config["n_jobs"], config["scheduler"])
-    write_outputs(results, settings, out)
+    write_outputs(with_latent_names(results, names), settings, out)
 
 
 def _read(config: dict[str, Any]) -> "Collection":

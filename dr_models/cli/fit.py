@@ -57,18 +57,19 @@ def fit(
     from dr_models.analysis.predict.apply import in_words
     from dr_models.analysis.predict.fit import Settings, fit_predictor
     from dr_models.analysis.predict.folder import check_output, save_predictor
-    from dr_models.benchmark.studies import Reading, read_labelled
+    from dr_models.benchmark.studies import label_study, read_label_table
     from dr_models.data.readers import ExpressionFile
     from dr_models.encoder.frozen import FrozenEncoder
 
     check_output(output, overwrite)
     if genesets and not encoder:
         raise UserError("--genesets names an encoder's latents. Give --encoder too, or leave it out.")
+    labels = labels or _labels_beside(study)
     frozen = FrozenEncoder(encoder) if encoder else None
     file = ExpressionFile(study, probes, orientation, *((frozen.genes, frozen.probes) if frozen else ()))
-    labelled = read_labelled(study, labels or _labels_beside(study), Reading(probes, orientation, scale))
+    labelled = label_study(file, scale, read_label_table(labels), labels)
     settings = Settings(str(harmonise), str(penalty), repeats, seed)
-    chosen_probes = (frozen.probes if frozen else {}) | file.probes
+    chosen_probes = {**(frozen.probes if frozen else {}), **file.probes}
     predictor, held_out = fit_predictor(labelled, settings, frozen, genesets, chosen_probes)
     save_predictor(predictor, held_out, output)
     echo(f"Cross-validated on {len(held_out)} samples: {in_words(predictor.summary['cross_validation'])}.")

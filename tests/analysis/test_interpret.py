@@ -10,7 +10,9 @@ from dr_models.analysis.interpret.enrichment import depths, enrich
 from dr_models.analysis.interpret.genesets import GeneSets, read_gene_sets, read_gmt
 from dr_models.analysis.interpret.names import describe_latents, name_latents
 from dr_models.analysis.interpret.weights import attributions, gene_weights
+from dr_models.cli import benchmark
 from dr_models.cli.interpret import interpret
+from dr_models.cli.settings import compose_settings
 from dr_models.data.simulate import Simulation
 from dr_models.encoder.activity import FILE, Activity
 from dr_models.encoder.frozen import FrozenEncoder
@@ -113,6 +115,16 @@ def test_the_stored_activity_is_that_of_the_training_samples(model, export, comp
     assert first["high"].to_dict() == latents.idxmax().to_dict()
     assert first["low"].to_dict() == latents.idxmin().to_dict()
     assert gene_weights(encoder).std(axis=1).min() > 0
+
+
+def test_the_benchmark_names_the_latent_that_carries_the_phenotype(export, planted, tmp_path):
+    study = (f"studies={planted.with_name('index.tsv')}", "only=[strong-a]", f"encoders=[{export('cica')}]")
+    quick = ("representations=[]", "penalties=[lasso]", "n_repeats=1", "n_permutations=0", "n_jobs=1")
+    benchmark.run(compose_settings("benchmark", *study, *quick, f"genesets={planted}"))
+    selected = tsv(tmp_path / "results" / "selection.tsv")
+    (row,) = selected[selected["name"].str.startswith("SIMULATED_PROGRAM_1(")].to_dict("records")
+    assert row["frequency"] == 1
+    assert f"{row['predictor']}: {row['name']} (100%)" in (tmp_path / "results" / "report.html").read_text()
 
 
 def test_activity_by_study():

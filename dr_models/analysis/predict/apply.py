@@ -9,10 +9,9 @@ import pandas as pd
 
 from dr_models.analysis.predict.predictor import Predictor
 from dr_models.benchmark.metrics import score
-from dr_models.benchmark.studies import _keep_labelled as keep_labelled
+from dr_models.benchmark.studies import keep_labelled, read_label_table
 from dr_models.data.readers import ExpressionFile
 from dr_models.data.scale import CONVERSIONS
-from dr_models.data.tables import read_table
 from dr_models.errors import UserError, examples
 
 log = logging.getLogger(__name__)
@@ -47,7 +46,7 @@ def predict_file(predictor: Predictor, file: ExpressionFile, scale: str, n_drive
 def read_labels(path: Path, samples: pd.Index, classes: tuple[str, str]) -> np.ndarray:
     """Each sample's class as the predictor spells it, or "" where it has none."""
     positions = pd.DataFrame({"position": np.arange(len(samples))}, samples)
-    positions, table = keep_labelled(positions, read_table(path, ["sample", "label"]), path)
+    positions, table = keep_labelled(positions, read_label_table(path), path)
     found = table["label"].str.casefold().map({name.casefold(): name for name in classes})
     if found.empty or found.isna().any():
         raise UserError(
