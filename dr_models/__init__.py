@@ -9,6 +9,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "read_expression": "data.readers",
     "load_encoder": "encoder.transformer",
+    "load_predictor": "analysis.predict.folder",
     "r_difference_95": "numerics.correlation",
     "ConsensusICA": "numerics.ica.estimator",
     "LogisticPathCV": "numerics.logistic.estimator",
