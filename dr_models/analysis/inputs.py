@@ -3,19 +3,20 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from dr_models.data.readers import read_study
+from dr_models.data.patients import PATIENT_COLUMNS
+from dr_models.data.readers import ExpressionFile
 from dr_models.data.scale import to_log2
 from dr_models.data.tables import match_samples, read_table, with_names
+from dr_models.encoder.frozen import FrozenEncoder
 from dr_models.errors import UserError, examples
 
 log = logging.getLogger(__name__)
-
-_PATIENT_COLUMNS = ("patient", "patient_id")
 
 
 @dataclass(frozen=True)
@@ -27,18 +28,20 @@ class Source:
     orientation: str | None = None
     scale: str = "auto"
 
+    @cached_property
+    def frozen(self) -> FrozenEncoder | None:
+        return FrozenEncoder(self.encoder) if self.encoder else None
+
 
 def read_samples(
     source: Source, columns: Sequence[str], table_flag: str
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The samples x features matrix, and a text table of the same samples that has `columns`."""
-    study = read_study(source.path, source.probes, source.orientation)
-    names = [*columns, *_PATIENT_COLUMNS]
-    # An outcome that is stored among the measurements must never serve as one of them.
-    named = with_names(study.expression, names)
-    inside = named.columns.isin(names)
-    table = named.loc[:, inside].map(lambda value: "" if pd.isna(value) else f"{value:.15g}")
-    table = table.assign(**with_names(study.annotations, names))
+    expected = (source.frozen.genes, source.frozen.probes) if source.frozen else ()
+    file = ExpressionFile(source.path, source.probes, source.orientation, *expected)
+    names = [*columns, *PATIENT_COLUMNS]
+    study = file.study().setting_apart(names)
+    features, table = study.expression, study.annotations
     if source.table:
         given = match_samples(read_table(source.table, columns), table.index, source.table)
         table = table.assign(**with_names(given, names))
@@ -48,27 +51,16 @@ def read_samples(
                 f"{source.path} has no column '{name}' (its text columns: "
                 f"{examples(table.columns, 20) or 'none'}). Correct the name, or give {table_flag} TABLE."
             )
-    features = study.expression.loc[:, ~inside]
     if (infinite := np.isinf(features)).any(axis=None):
         log.warning("%s: %d infinite values are taken as missing.", source.path, infinite.to_numpy().sum())
         features = features.mask(infinite)
     return features, table
 
 
-def named_patients(table: pd.DataFrame, column: str | None = None) -> pd.Series:
-    """Each sample's patient, from `column` or else one of the usual names; NaN where the table has none."""
-    for name in [column] if column else _PATIENT_COLUMNS:
-        if name in table:
-            return table[name].mask(table[name] == "")
-    return pd.Series(np.nan, table.index)
-
-
 def encode(features: pd.DataFrame, source: Source) -> tuple[pd.DataFrame, str]:
     """The latents of `source.encoder`, and a sentence about them for the report."""
-    from dr_models.encoder.frozen import FrozenEncoder
-
-    assert source.encoder is not None
-    encoder = FrozenEncoder(source.encoder)
+    encoder = source.frozen
+    assert encoder is not None
     logged = to_log2(features, source.scale, str(source.path))
     latents = pd.DataFrame(encoder.encode(logged), features.index, encoder.latent_names, dtype=float)
     return latents, (

@@ -1,7 +1,7 @@
 """Reading an expression file of any supported format, whole or in blocks of samples."""
 
 import logging
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from dr_models.data.formats.grid import ARRAY_PROBE, GENES_IN_ROWS, SAMPLES_IN_R
 from dr_models.data.formats.matrix import BLOCK_VALUES
 from dr_models.data.genes import excel_dates, gene_keys, merge_repeats
 from dr_models.data.probes import choose_probes, probe_map, read_probe_map
+from dr_models.data.tables import with_names
 from dr_models.errors import UserError, examples
 
 log = logging.getLogger(__name__)
@@ -26,6 +27,14 @@ _SAMPLES_FOR_PROBE_CHOICE = 200
 class Study:
     expression: pd.DataFrame  # samples x genes, values as the file has them
     annotations: pd.DataFrame  # text, with the same index
+
+    def setting_apart(self, names: Sequence[str]) -> "Study":
+        """With these columns among the annotations: an outcome must never serve as a measurement."""
+        named = with_names(self.expression, names)
+        inside = named.columns.isin(names)
+        numbers = named.loc[:, inside].map(lambda value: "" if pd.isna(value) else f"{value:.15g}")
+        annotations = numbers.astype(object).assign(**with_names(self.annotations, names))
+        return Study(self.expression.loc[:, ~inside], annotations)
 
 
 def read_expression(
@@ -52,8 +61,7 @@ def read_study(
     chosen_probes: Mapping[str, str] | None = None,
 ) -> Study:
     """Read an expression file, and what it and the files beside it say about its samples."""
-    file = ExpressionFile(path, probes, orientation, chosen_probes=chosen_probes)
-    return Study(file.read(), file.annotations())
+    return ExpressionFile(path, probes, orientation, chosen_probes=chosen_probes).study()
 
 
 class ExpressionFile:
@@ -80,6 +88,8 @@ class ExpressionFile:
         self.samples = self._checked_samples()
         self.scale = self._matrix.scale
         self.probes = self._matrix.probes  # gene -> probe
+        # Whether other `known_genes` or `chosen_probes` could give other values.
+        self.has_choices = probes is not None or bool(self._matrix.aliases)
 
         ids = self._matrix.genes
         self._is_array = ids[:: len(ids) // 100 + 1].str.fullmatch(ARRAY_PROBE).mean() > 0.5
@@ -106,6 +116,9 @@ class ExpressionFile:
         if self._is_array:
             frame.attrs[scales.FROM_ARRAY] = True
         return frame
+
+    def study(self) -> Study:
+        return Study(self.read(), self.annotations())
 
     def log2_blocks(self, scale: str = "auto", keep: np.ndarray | None = None) -> Iterator[pd.DataFrame]:
         """All samples, or those to `keep`, in log2; afterwards `self.scale` tells what the file held."""

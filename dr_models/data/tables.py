@@ -55,7 +55,7 @@ def read_table(path: str | Path, columns: Sequence[str] = ()) -> pd.DataFrame:
 
 
 def _is_remark(row: Row, header: Row) -> bool:
-    return row[0].startswith("#") and text.filled_width(row) < max(len(header), 2)
+    return row[0].startswith("#") and (text.filled_width(row) < 2 or len(row) < len(header))
 
 
 def _name_columns(header: list[str], required: Sequence[str], path: Path) -> list[str]:

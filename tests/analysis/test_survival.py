@@ -55,7 +55,13 @@ def test_events_are_read_in_every_usual_coding(cells, values):
 
 @pytest.mark.parametrize(
     ("heading", "cells"),
-    [("status", "1 2"), ("status", "0 1 2"), ("censored", "0 1"), ("status", "dead ill")],
+    [
+        ("status", "1 2"),
+        ("status", "0 1 2"),
+        ("censored", "0 1"),
+        ("Survival", "yes no"),
+        ("status", "dead ill"),
+    ],
 )
 def test_a_doubtful_coding_is_asked_about(heading, cells):
     with pytest.raises(UserError, match=r"not clear.*--event-value"):

@@ -149,3 +149,10 @@ def test_real_binary_files_and_annotations(shared):
     assert "Control" in read_study(folder / "GSE71270.tsv").annotations.loc["GSM1831683", "refinebio_title"]
     with pytest.raises(UserError, match="supplementary files"):
         read_expression(folder / "GSE99709_series_matrix.txt.gz")
+
+
+def test_an_hdf5_file_whose_expression_is_no_matrix_is_refused(tmp_path):
+    with h5py.File(path := tmp_path / "other.h5", "w") as file:
+        file.update({"expression/data": [1.0], "genes": ["a"], "samples": ["b"]})
+    with pytest.raises(UserError, match="neither a compendium"):
+        read_expression(path)

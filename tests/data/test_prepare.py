@@ -166,3 +166,21 @@ def test_the_command(cli, save, out):
     path = save("a.tsv", study(1))
     assert "Kept 8 samples of 1 studies" in cli("prepare", path, "-o", out, "--scale", "log2").stderr
     assert "absent.tsv: no such file" in cli("prepare", "absent.tsv", "-o", out, fails=True).stderr
+
+
+def test_appending_never_discards_the_compendiums_genes(save, out):
+    prepare([save("a.tsv", study(1))], out)
+    with pytest.raises(UserError, match="--genes would discard"):
+        prepare([save("b.tsv", study(2))], out, genes=save("few.txt", "\n".join(GENES[:50])), append=True)
+    assert open_compendium(out).shape == (8, 300)
+
+
+def test_an_empty_gene_list_is_named(save, out):
+    with pytest.raises(UserError, match=r"none\.txt lists no genes"):
+        prepare([save("a.tsv", study(1))], out, genes=save("none.txt", "gene\n"))
+
+
+@pytest.mark.parametrize("heading", ["Patient", "patient id"])
+def test_patients_inside_a_file_are_recorded_for_the_splits(save, out, heading):
+    prepare([save("a.csv", study(1, 4).assign(**{heading: ["x", "x", "", "y"]}).to_csv())], out)
+    assert open_compendium(out).samples["patient"].tolist() == ["x", "x", "", "y"]

@@ -145,6 +145,7 @@ def test_repeated_genes_are_merged_and_dates_reported(tmp_path, caplog):
         ("gene\ta\tb\n" + "".join(f"g{n}\t{n + 1}.200\t{n + 1}\n" for n in range(30)), "thousands"),
         ("gene;a;b\nMYC;1.200;2,5\n", "other numbers have a point"),
         ("ENSG01\t5\t6\nENSG02\t7\t8\n", "Add a header"),
+        ("0610005C13Rik\t5\nAaas\t7\n", "Add a header"),
         ("gene,a,b\nMYC,1,2\nTP53,1,2\nTotal,2,4\n", "Total"),
         ("a,b\n1.5,2\n3.5,4\n", "no column of ids"),
     ],

@@ -56,3 +56,8 @@ def test_commas():
     for cell in ("1,200", "soon"):
         with pytest.raises(UserError, match=f"'time', entry 2: '{cell}'"):
             to_numbers(pd.Series(["7", cell], name="time"))
+
+
+def test_a_sample_whose_id_starts_with_a_hash_is_no_remark(tmp_path):
+    (path := tmp_path / "labels.csv").write_text("sample,label,patient\n#1,a,\n# checked, twice\n#2,b,p\n")
+    assert read_table(path, ["sample", "label"])["label"].tolist() == ["a", "b"]

@@ -10,7 +10,8 @@ from dr_models.analysis.explore import report as sections
 from dr_models.analysis.explore.components import Components, find_components
 from dr_models.analysis.explore.preprocess import Prepared, prepare
 from dr_models.analysis.explore.statistics import anova_by_component, overall_tests, pairwise_tests
-from dr_models.analysis.inputs import Source, encode, named_patients, read_samples
+from dr_models.analysis.inputs import Source, encode, read_samples
+from dr_models.data.patients import named_patients
 from dr_models.data.scale import to_log2
 from dr_models.errors import UserError, examples
 from dr_models.files import write_table
@@ -33,7 +34,8 @@ def run_explore(source: Source, group: str, settings: Settings, out: Path) -> No
     groups = table[group]
     _refuse_two_spellings(groups)
     tested, warnings = _testable(groups, source.table or source.path)
-    if named_patients(table)[tested].dropna().duplicated().any():
+    patients = named_patients(table)[tested]
+    if patients[patients != ""].duplicated().any():
         warnings.append(
             "Some patients have several samples, but the tests take samples to be independent. "
             "For valid p-values, keep one sample a patient."

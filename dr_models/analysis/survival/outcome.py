@@ -22,7 +22,7 @@ _YES = {"1", "true", "t", "yes", "y"}
 _NO = {"0", "false", "f", "no", "n"}
 _UNKNOWN = {"", "unknown", "not reported", "not available"}
 # Under such a heading, "yes" may well mean that there was no event.
-_INVERTED_HEADING = re.compile(r"cens|cnsr|alive|living|surviv(ed|or)|free$", re.IGNORECASE)
+_INVERTED_HEADING = re.compile(r"cens|cnsr|alive|living|surviv(ed|or)|^surviv(al|es?)$|free$", re.IGNORECASE)
 
 
 class Outcome(NamedTuple):

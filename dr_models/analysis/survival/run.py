@@ -7,13 +7,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from dr_models.analysis.inputs import Source, encode, named_patients, read_samples
+from dr_models.analysis.inputs import Source, encode, read_samples
 from dr_models.analysis.survival import report as sections
 from dr_models.analysis.survival import summary
 from dr_models.analysis.survival.outcome import Outcome, read_events, read_times
 from dr_models.analysis.survival.simulation import validate_replicate
-from dr_models.analysis.survival.splits import draw_splits, find_patients, read_splits
+from dr_models.analysis.survival.splits import draw_splits, read_splits
 from dr_models.analysis.survival.validation import Results, Settings, gather, validate, with_available_models
+from dr_models.data.patients import find_patients, named_patients
 from dr_models.data.scale import to_log2
 from dr_models.errors import UserError, examples
 from dr_models.files import write_table

@@ -4,24 +4,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.cluster.hierarchy import DisjointSet
 
 from dr_models.data.tables import match_samples, read_table
 from dr_models.errors import UserError
 
 TRAINING_SHARE = 0.7
 MIN_EVENTS = 10
-
-
-def find_patients(features: pd.DataFrame, named: pd.Series) -> np.ndarray:
-    """A number for each patient. Samples with identical values are one patient's, whatever their names."""
-    rows = range(len(features))
-    patients = DisjointSet(rows)
-    first_row: dict[object, int] = {}
-    for row, values, name in zip(rows, features.to_numpy(), named, strict=True):
-        for key in filter(pd.notna, (hash(values.tobytes()), name)):
-            patients.merge(row, first_row.setdefault(key, row))
-    return pd.factorize(np.array([patients[row] for row in rows]))[0]
 
 
 def draw_splits(event: np.ndarray, patients: np.ndarray, n_splits: int, seed: int) -> list[np.ndarray]:

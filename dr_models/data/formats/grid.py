@@ -32,7 +32,7 @@ _TRAIT = re.compile(
 ARRAY_PROBE = r".+_[as]t|AFFX.*|ILMN_\d+|A_\d\d_P\d+"
 _GENE_ID = re.compile(
     ARRAY_PROBE + r"|ENS[A-Z]*[GT]\d+.*|[NX][MR]_\d+.*|FBgn\d+|AT\dG\d{5}"
-    r"|(gene|probe)[-_ ]?\d+|C\d+orf\d+|GAPDH|ACTB|TP53|EGFR|MYC|A1BG|A2M|BRCA[12]"
+    r"|(gene|probe)[-_ ]?\d+|C\d+orf\d+|\w+\dRik|GAPDH|ACTB|TP53|EGFR|MYC|A1BG|A2M|BRCA[12]"
     r"|(ZNF|SLC|RP[LS]|MRP[LS]|TMEM|CCDC|COL|CYP|KRT|RAB|DDX|USP|ATP|ABC[A-G]|NDUF[A-Z]|PSM[A-Z]|EIF|FAM"
     r"|LINC|LOC|HSP[A-Z]|KIF|TRIM|CXCL|CCL|MMP|MAPK|CDK|UBE|RNF|GPR)\d+[A-Z]*\d*",
     re.IGNORECASE,

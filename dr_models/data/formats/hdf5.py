@@ -24,7 +24,7 @@ def read_hdf5(path: Path) -> Matrix:
             return _read_anndata(path, file)
         if "data/expression" in file:
             return _read_archs4(path, file)
-        if "expression" in file:
+        if isinstance(stored := file.get("expression"), h5py.Dataset) and stored.dtype.kind in "fiu":
             return _read_compendium(path, file)
         raise UserError(
             f"{path} is an HDF5 file, but neither a compendium, AnnData nor ARCHS4: it holds "

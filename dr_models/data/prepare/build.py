@@ -41,6 +41,10 @@ def prepare(
     """Join expression files, or those that manifests list, into the compendium `output`, with a report."""
     inputs = list_inputs(paths, Input(Path(), "", probes, orientation, scale))
     _check_output(output, inputs, append, overwrite)
+    if append and genes:
+        raise UserError(
+            "--append keeps the compendium's genes, and --genes would discard some. Pass only one."
+        )
     earlier = open_compendium(output) if append else None
     wanted = read_gene_list(genes) if genes else None if earlier is None else list(earlier.genes)
     chosen = SampleTable(samples) if samples else None

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
+from dr_models.data.patients import named_patients
 from dr_models.data.prepare.inputs import Input, SampleTable
 from dr_models.data.prepare.spool import Spool
 from dr_models.data.probes import add_choices
@@ -72,4 +73,4 @@ def _describe(
         table = table[keep].copy()
         for name in given:
             table[name] = np.where(given[name] != "", given[name], table.get(name, ""))
-    return table, keep
+    return table.assign(patient=named_patients(table)), keep

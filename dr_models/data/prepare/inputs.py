@@ -96,6 +96,8 @@ def read_gene_list(path: Path) -> list[str]:
     names = [row[has_row_numbers] for row in rows if len(row) > has_row_numbers]
     if names and text.name_key(names[0]) in _LIST_HEADERS:
         del names[0]
+    if not any(names):
+        raise UserError(f"{path} lists no genes. Put one on each line.")
     genes = pd.Series(names, index=gene_keys(names), dtype=object)
     return genes[~genes.index.duplicated() & (genes != "")].tolist()
 
