@@ -27,7 +27,7 @@ def _task(settings: dict[str, Any]) -> None:
     moved = settings["data"]["path"]
     evaluate_run(
         Path(str(settings["run"])).expanduser(),
-        cache=Path(settings["data"]["cache"]),
+        cache=Path(settings["data"]["cache"] or ".dr_models_cache"),
         data_path=Path(str(moved)).expanduser() if moved else None,
         accelerator=settings["trainer"]["accelerator"],
         onnx=settings["onnx"],

@@ -15,6 +15,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from dr_models.cli.main import show_log
 from dr_models.training.folder import RUNS, RunFolder
+from dr_models.training.signals import pass_signals_on
 from dr_models.training.sweep import parallel_trials, rank_trials, run_trial, train_or_score
 
 log = logging.getLogger(__name__)
@@ -39,6 +40,8 @@ def with_earlier_overrides(arguments: list[str]) -> list[str]:
     ]
     if earlier["data"]["path"] and "data.path" not in given:  # it may have been a relative one
         repeated.append(f"data.path='{earlier['data']['path']}'")
+    if "data.split" not in given:  # a sweep's config may have set it
+        repeated.append(f"data.split={earlier['data']['split']}")
     if "model" in given and given["model"] != earlier["model"]["name"]:
         repeated = [override for override in repeated if not _key(override).startswith("model.")]
     return _inserted(arguments, repeated)
@@ -74,6 +77,8 @@ class SweepCallback(Callback):
             sys.exit(
                 f"Error: {folder.path} already exists. Choose another name, or continue it with resume=true."
             )
+        if OmegaConf.select(config, "hydra.launcher.n_jobs", default=1) != 1:
+            pass_signals_on()
 
     def on_multirun_end(self, config: DictConfig, **_: Any) -> None:
         sweep = RUNS / str(config.name)

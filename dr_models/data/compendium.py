@@ -99,6 +99,8 @@ def _reading(path: Path) -> Iterator[h5py.File]:
             yield file
     except OSError as error:
         raise UserError(f"{path} is not a whole HDF5 file ({error}). Copy or prepare it again.") from error
+    except (UnicodeDecodeError, json.JSONDecodeError) as error:
+        raise UserError(f"{path}: its text must be UTF-8, and its notes JSON ({error}).") from error
 
 
 def _text(dataset: h5py.Dataset) -> np.ndarray:

@@ -14,10 +14,11 @@ from torch import Tensor
 from dr_models.data.coverage import check_coverage
 from dr_models.data.genes import align_genes
 from dr_models.dataset.cache import Cache, digest, save_blocks
+from dr_models.dataset.scaling import fit_scaler
 from dr_models.dataset.splits import Part
 from dr_models.dataset.survey import Survey
-from dr_models.errors import UserError, examples
-from dr_models.numerics.fill import fit_factors, infer_factors
+from dr_models.errors import examples
+from dr_models.numerics.fill import infer_factors
 from dr_models.numerics.pca import PrincipalAxes, Rows, principal_axes
 from dr_models.numerics.ranks import ALONE, Ranks
 from dr_models.numerics.scaler import Scaler
@@ -25,8 +26,8 @@ from dr_models.numerics.scaler import Scaler
 log = logging.getLogger(__name__)
 
 _BLOCK_VALUES = 2**24
-_FILL_ROWS = 4096  # enough to fit the factor model that fills missing genes
-_SHARED_AXES = 2048  # one PCA serves every model up to this size
+_SOME_ROWS = 4096
+_FEW_AXES, _MANY_AXES = 640, 2048  # one PCA serves every model up to such a size
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,11 @@ class Matrix:
 
     def indices(self, part: Part) -> np.ndarray:
         return np.flatnonzero(self.parts == part)
+
+    def some_training_rows(self) -> np.ndarray:
+        """Few enough to hold at once, and enough for a gene's noise."""
+        training = self.indices(Part.TRAINING)
+        return training[:: -(-len(training) // _SOME_ROWS)]
 
     def rows(self, indices: np.ndarray) -> tuple[Tensor, Tensor | None]:
         """Standardised, filled rows, and which values were measured (None if all were)."""
@@ -135,7 +141,10 @@ class Matrix:
 
     def principal_axes(self, n_axes: int) -> PrincipalAxes:
         """Of the training rows; fewer where their rank is lower."""
-        return self.cached_axes("pca", self.training, max(n_axes, _SHARED_AXES), keep=n_axes)
+        n_rows, n_genes = self.training.shape
+        # Only with many more genes than rows do further axes cost much beside the Gram matrix.
+        size = _FEW_AXES if n_axes <= _FEW_AXES < n_rows < n_genes / 2 else max(n_axes, _MANY_AXES)
+        return self.cached_axes("pca", self.training, size, keep=n_axes)
 
     def cached_axes(
         self, name: str, rows: Rows, size: int | float, keep: int | float, ranks: Ranks = ALONE
@@ -198,25 +207,9 @@ class Matrix:
         return np.flatnonzero(known)
 
     def _fit_scaling(self) -> dict[str, np.ndarray]:
-        training = self.indices(Part.TRAINING)
-        sample = self.log2(training[:: -(-len(training) // _FILL_ROWS)])
-        origin = sample.nanmean(0).nan_to_num()  # sums around it lose no digits
-        count, total, squares = torch.zeros(3, len(self.genes), dtype=torch.float64, device=self.device)
-        for block in self.blocks(training):
-            values = self.log2(block).sub_(origin)
-            count += len(block) - values.isnan().sum(0)
-            total += values.nan_to_num_().sum(0)
-            squares += values.square_().sum(0)
-        mean = (origin + total / count).float()
-        spread = (squares / count - (total / count) ** 2).clamp_min(0).sqrt().float()
-        if not (varies := spread > 1e-6 * mean.abs().clamp_min(1)).any():
-            raise UserError(
-                f"Every gene of {self.survey.compendium.path} is constant in the training samples."
-            )
-        scale = spread.where(varies, 1)
-        loadings, noise = fit_factors(sample.sub_(mean).div_(scale))
-        fitted = {"mean": mean, "scale": scale, "loadings": loadings, "noise": noise}
-        return {name: tensor.cpu().numpy() for name, tensor in fitted.items()}
+        blocks = map(self.log2, self.blocks(self.indices(Part.TRAINING)))
+        scaler = fit_scaler(blocks, self.log2(self.some_training_rows()))
+        return {name: tensor.cpu().numpy() for name, tensor in scaler.state_dict().items()}
 
     def _fit_filling(self) -> dict[str, np.ndarray]:
         everyone = np.arange(len(self.parts))

@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from dr_models.data.accessions import accession
 from dr_models.errors import UserError, examples
 
 log = logging.getLogger(__name__)
@@ -35,7 +36,7 @@ def split_samples(
     seen: np.ndarray | None = None,
 ) -> np.ndarray:
     """Each sample's Part. `shares` are for validation and test; rows already `seen` stay in training."""
-    groups = _linked(first_copy, _patients(samples))
+    groups = _linked(first_copy, _patients(samples), samples["sample"].map(accession).to_numpy())
     excluded = np.isin(groups, groups[_in_studies(samples, exclude_studies)])
     if excluded.any():
         log.info(

@@ -14,6 +14,8 @@ from dr_models.data.simulate import BUILT_IN, BUILT_IN_SAMPLES, Simulation
 from dr_models.dataset.cache import Cache, digest, load_arrays, save_arrays, save_blocks
 from dr_models.errors import UserError
 
+_NO_LOG2 = 100
+
 
 @dataclass(frozen=True)
 class Survey:
@@ -36,9 +38,10 @@ def survey(path: Path | None, cache: Cache) -> Survey:
     found = load_arrays(cache.folder("survey", identity, lambda folder: _scan(compendium, folder)))
     values = found["values"] if "values" in found else compendium.memory_map()
     assert values is not None
+    studies = compendium.samples["study"].factorize()[0]  # a lone study goes by the name of its file
     digests = {
         "genes": digest(compendium.genes.tolist()),
-        "samples": digest(compendium.samples[["sample", "study", "patient"]].to_numpy().tolist()),
+        "samples": digest(compendium.samples[["sample", "patient"]].to_numpy().tolist(), studies),
         "expression values": digest(found["checksums"]),
     }
     return Survey(compendium, values, found.get("measured"), found["prints"], found["first_copy"], digests)
@@ -57,6 +60,11 @@ def _scan(compendium: Compendium, folder: Path) -> None:
     def blocks() -> Iterator[np.ndarray]:
         with tqdm(desc="Reading", total=n_samples, unit=" samples", disable=None, delay=1) as bar:
             for rows, values in compendium.blocks():
+                if (values > _NO_LOG2).mean() > 0.001:
+                    raise UserError(
+                        f"{compendium.path} has values up to {np.nanmax(values):.4g}, so it is not in log2 "
+                        "units. `dr-models prepare` converts counts and intensities."
+                    )
                 measured[rows] = np.packbits(~np.isnan(values), axis=1)
                 checksums[rows] = [zlib.crc32(row) for row in values]
                 prints.append(fingerprint(values, compendium.genes))

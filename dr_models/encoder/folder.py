@@ -1,6 +1,7 @@
 """The encoder folder: config.json, model.safetensors, the training samples and a model card."""
 
 import json
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from dr_models.networks.catalogue import restore_network
 from dr_models.numerics.scaler import Scaler
 
 FORMAT_VERSION = 1
-CONFIG, WEIGHTS = "config.json", "model.safetensors"
+CONFIG, WEIGHTS, ONNX = "config.json", "model.safetensors", "model.onnx"
 
 
 def write_encoder(
@@ -41,7 +42,9 @@ def write_encoder(
         **other_files,
     }
     with atomic(folder) as draft:
-        draft.mkdir()
+        if folder.is_dir():  # keep what a user has put there
+            shutil.copytree(folder, draft, ignore=shutil.ignore_patterns(*files, ONNX))
+        draft.mkdir(exist_ok=True)
         for name, content in files.items():
             (draft / name).write_bytes(content)
 

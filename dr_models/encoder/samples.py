@@ -1,7 +1,6 @@
 """What is kept of the training samples, to recognise them in a study."""
 
 import json
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,13 +9,10 @@ import numpy as np
 from safetensors import safe_open
 from safetensors.numpy import save
 
+from dr_models.data.accessions import accession
 from dr_models.data.fingerprints import find_copies
 
 FILE = "training_samples.safetensors"
-# Only these ids name one sample the world over; many studies have a "sample_1".
-_ACCESSION = re.compile(
-    r"GSM\d+|[SED]R[RXS]\d+|TCGA[-.]\w\w[-.]\w{4}[-.]\d\d|GTEX[-.]\w+[-.]\d+", re.IGNORECASE
-)
 
 
 @dataclass(frozen=True)
@@ -26,8 +22,8 @@ class TrainingSamples:
 
     def contain(self, ids: Iterable[object], fingerprints: np.ndarray) -> np.ndarray:
         """For each sample, whether it is one of these, by its values or its public accession."""
-        known = set(map(_accession, self.ids)) - {None}
-        by_id = np.array([_accession(str(name)) in known for name in ids], bool)
+        known = set(map(accession, self.ids)) - {None}
+        by_id = np.array([accession(str(name)) in known for name in ids], bool)
         return by_id | (find_copies(fingerprints, self.fingerprints) >= 0)
 
     def __add__(self, other: "TrainingSamples") -> "TrainingSamples":
@@ -40,8 +36,3 @@ class TrainingSamples:
     def read(cls, folder: Path) -> "TrainingSamples":
         with safe_open(folder / FILE, "numpy") as file:
             return cls(json.loads(file.metadata()["ids"]), file.get_tensor("fingerprints"))
-
-
-def _accession(name: str) -> str | None:
-    found = _ACCESSION.match(name)
-    return found[0].upper().replace(".", "-") if found else None

@@ -12,7 +12,7 @@ from dr_models.data.coverage import MIN_COVERAGE
 from dr_models.dataset.matrix import Matrix
 from dr_models.dataset.splits import Part
 from dr_models.encoder import activity
-from dr_models.encoder.folder import write_encoder
+from dr_models.encoder.folder import ONNX, write_encoder
 from dr_models.encoder.onnx import to_onnx
 from dr_models.encoder.samples import TrainingSamples
 from dr_models.encoder.value_range import ValueRange
@@ -64,7 +64,7 @@ def export_encoder(
     active = activity.Activity.measure(_latents(network, matrix, training), ids, studies)
     files = {"README.md": card.encode(), activity.FILE: active.to_bytes()}
     if onnx:
-        files["model.onnx"] = to_onnx(network, matrix.scaler)
+        files[ONNX] = to_onnx(network, matrix.scaler)
     write_encoder(run.path / "encoder", config, network, matrix.scaler, TrainingSamples.read(run.path), files)
 
 

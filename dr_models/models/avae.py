@@ -56,7 +56,8 @@ class AdversarialModel(AxesModel):
     def start(self, job: Job) -> None:
         super().start(job)
         noise_variance = self.weights["kl"] * len(job.matrix.genes) / (2 * self.network.n_latent)
-        self.network.start_as_ppca(max(noise_variance, 1e-6))
+        rows = job.matrix.rows(job.matrix.some_training_rows())[0].cpu()
+        self.network.start_as_ppca(max(noise_variance, 1e-6), rows)
 
     def attach(self, job: Job) -> None:
         super().attach(job)
@@ -99,7 +100,10 @@ class AdversarialModel(AxesModel):
     def validation_scores(self, sums: dict[str, float]) -> dict[str, float]:
         scores = super().validation_scores(sums)
         scores["kl"] = sums["kl"] / len(self.job.matrix.indices(Part.VALIDATION))
+        scores["score"] += _SCORE_KL * scores["kl"]
+        if not self._probe.is_usable:
+            return scores
         scores |= self._probe.measure(self.network)
         excess = scores["generated_r_difference_95"] - scores["r_difference_95"]
-        penalties = scores["generated_distance"] + _SCORE_KL * scores["kl"] + _SCORE_EXCESS * max(excess, 0)
-        return scores | {"score": scores["mse"] + penalties}
+        scores["score"] += scores["generated_distance"] + _SCORE_EXCESS * max(excess, 0)
+        return scores

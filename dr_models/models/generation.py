@@ -21,6 +21,7 @@ class GenerationProbe:
     def __init__(self, matrix: Matrix, network: VariationalAutoencoder) -> None:
         rng = np.random.default_rng(0)
         (rows,), genes = complete_block(matrix, [matrix.indices(Part.VALIDATION)], representative=True)
+        self.is_usable = len(rows) >= 3
         values = matrix.rows(rng.permutation(rows)[:_ROWS])[0]
         self._genes = matrix.on_device(rng.permutation(genes)[:_GENES])
         self._real, self._scores = values[:, self._genes], values @ network.axes.to(matrix.device).T

@@ -26,13 +26,12 @@ class VariationalAutoencoder(AxesNetwork):
         self.discriminator_head = nn.Linear(hidden[-1], 1)
         self.decoder = hidden_layers([n_latent, *reversed(hidden)]).append(silent_linear(hidden[0], n_axes))
 
-    def start_as_ppca(self, noise_variance: float) -> None:
-        """Take the posterior that is best for a linear decoder at this noise."""
-        leading = self.spreads[: self.n_latent].square()
+    def start_as_ppca(self, noise_variance: float, rows: Tensor) -> None:
+        """Take the posterior that is best for a linear decoder at this noise, on training `rows`."""
+        axes, leading = self.axes[: self.n_latent], self.spreads[: self.n_latent].square()
         variances = noise_variance / (leading + noise_variance)
-        explained = (leading * (1 - variances)) @ self.axes[: self.n_latent].square()
-        # A gene that no axis touches is constant.
-        self.gene_noise.copy_((1 - explained).clamp_min(0).sqrt() * (explained > 1e-9))
+        outside = torch.addmm(rows, rows @ axes.T, axes, alpha=-1).square_().mean(0)
+        self.gene_noise.copy_((outside + (leading * variances) @ axes.square()).sqrt())
         self.spread_head.bias.data.copy_(variances.log())
         self.shrinkage.copy_((1 - variances).sqrt())
 

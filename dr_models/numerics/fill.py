@@ -9,17 +9,22 @@ from dr_models.numerics.pca import principal_axes
 RANK = 128
 # Starting low keeps the model from learning the holes themselves as factors.
 _WARM_UP_RANKS = (4, 16, 48)
+_WARM_UP_ROWS = 700
 _LEAST_NOISE = 0.01
 
 
 def fit_factors(rows: Tensor) -> tuple[Tensor, Tensor]:
     """Loadings (factors x genes) and each gene's noise variance, from standardised rows with NaN holes."""
     missing = rows.isnan()
-    filled = rows.nan_to_num(0.0)
     rank = max(1, min(RANK, min(rows.shape) // 4))
-    for warm_up in _WARM_UP_RANKS if missing.any() else ():
-        filled = fill_missing(rows, *_factors(filled, missing, min(warm_up, rank)))
-    return _factors(filled, missing, rank)
+    if missing.any():
+        some = slice(None, None, -(-len(rows) // _WARM_UP_ROWS))
+        filled = rows[some].nan_to_num(0.0)
+        for warm_up in _WARM_UP_RANKS:
+            model = _factors(filled, missing[some], min(warm_up, rank))
+            filled = fill_missing(rows if warm_up == _WARM_UP_RANKS[-1] else rows[some], *model)
+        rows = filled
+    return _factors(rows, missing, rank)
 
 
 def _factors(filled: Tensor, missing: Tensor, rank: int) -> tuple[Tensor, Tensor]:

@@ -29,6 +29,7 @@ _RESERVED: dict[str, Any] = {
     "reload_dataloaders_every_n_epochs": 1,
     "limit_val_batches": None,
     "use_distributed_sampler": False,
+    "val_check_interval": None,
 }
 _NOISE = [".*but have no logger.*", ".*LeafSpec.*", ".*GPU available but not used.*", ".*`srun` command.*"]
 

@@ -28,7 +28,8 @@ class Keeper:
             self._unsaved_best = weights, self._position()
 
     def is_due(self, least_seconds: float = 0) -> bool:
-        return time.monotonic() - self._saved_at >= max(self._pause, least_seconds)
+        waited = time.monotonic() - self._saved_at
+        return self._model.job.ranks.rank == 0 and waited >= max(self._pause, least_seconds)
 
     def save(self, optimizer_states: list[dict[str, Any]]) -> None:
         """The best goes first: the last checkpoint's history must never name a best that is not on disk."""

@@ -30,6 +30,7 @@ def launch(task: Task, settings: dict[str, Any], devices: Devices) -> Any:
     shared = {"WORLD_SIZE": str(devices.n_ranks)}
     if devices.n_nodes == 1:
         shared |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(find_free_network_port()), "NODE_RANK": "0"}
+    multiprocessing.set_start_method("spawn", force=True)  # the ranks do not know that of joblib's workers
     context = multiprocessing.get_context("spawn")
     n_threads = max(torch.get_num_threads() // n_local, 1)
     processes: dict[Any, Any] = {}
@@ -55,8 +56,8 @@ def launch(task: Task, settings: dict[str, Any], devices: Devices) -> Any:
                 process.kill()
                 process.join()
         result = outcomes[next(iter(processes))]
-        if isinstance(result, SystemExit):
-            raise Stopped(request.number or int(result.code or 0) - 128)
+        if isinstance(result, Stopped):
+            raise Stopped(request.number or result.number)
     return result
 
 
@@ -87,9 +88,7 @@ def _rank(
     logging.getLogger("dr_models").setLevel(logging.INFO)
     try:
         pipe.send(task(settings))
-    except Stopped as stop:
-        pipe.send(SystemExit(stop.code))
-    except (UserError, OSError) as error:
+    except (Stopped, UserError, OSError) as error:
         pipe.send(error)
     threading.Event().wait()  # leaving first would make the other ranks fail in their next exchange
 

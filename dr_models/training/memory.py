@@ -15,7 +15,9 @@ _CPU_COPY = 2**30  # above this, a private copy costs more than it saves over th
 _COPIES_OF_WEIGHTS = 6  # themselves, gradients, two moments, Lookahead's, and the best so far
 
 
-def needs(model: EncoderModel, n_training: int, n_genes: int, n_ranks: int) -> dict[str, int]:
+def needs(
+    model: EncoderModel, n_training: int, n_genes: int, n_ranks: int, device: torch.device
+) -> dict[str, int]:
     """Bytes on each device, by what they are for and the setting that lowers them."""
     architecture = model.plan(n_genes, min(n_training - 1, n_genes))
     with torch.device("meta"):
@@ -31,8 +33,9 @@ def needs(model: EncoderModel, n_training: int, n_genes: int, n_ranks: int) -> d
         values["a batch (lower model.batch_size)"] = 4 * n_rows * width
     if model.n_axes_needed(architecture):
         side = min(n_training, n_genes)
+        squares = 10 if device.type == "cuda" else 3  # CUDA solves it whole, in float64
         rows = n_training * n_genes if n_training <= n_genes else 0
-        values["the PCA (keep fewer genes with prepare --genes)"] = 3 * side**2 + rows
+        values["the PCA (keep fewer genes with prepare --genes)"] = squares * side**2 + rows
     return {purpose: 4 * count for purpose, count in values.items()}
 
 

@@ -16,8 +16,7 @@ from dr_models.dataset.survey import Survey, survey
 from dr_models.encoder.samples import TrainingSamples
 from dr_models.errors import UserError
 from dr_models.models.base import EncoderModel
-from dr_models.models.gradient import GradientModel
-from dr_models.training import memory
+from dr_models.training import fine_tuning, memory
 from dr_models.training.folder import Checkpoint, RunFolder
 from dr_models.training.settings import refuse_changes
 
@@ -46,7 +45,7 @@ def find_origin(
     parent = RunFolder(Path(settings["init_from"])) if settings["init_from"] and not checkpoint else None
     is_continued = checkpoint is not None
     if parent:
-        checkpoint = _parents_weights(parent, settings, model)
+        checkpoint = fine_tuning.parents_weights(parent, settings, model)
 
     cache = Cache(Path(data["cache"]))
     found = survey(data["path"] and Path(data["path"]), cache)
@@ -54,7 +53,7 @@ def find_origin(
     parts = folder.parts(found) if is_resumed else _split(found, data, seen)
     counts = np.bincount(parts, minlength=3)
     n_genes = len(checkpoint["genes"]) if checkpoint else found.compendium.shape[1]
-    needs = memory.needs(model, int(counts[Part.TRAINING]), n_genes, trainer.world_size)
+    needs = memory.needs(model, int(counts[Part.TRAINING]), n_genes, trainer.world_size, device)
     budget = memory.Budget.plan(needs, device, trainer.num_devices, data["stream"])
 
     trainer.strategy.barrier()  # every rank has now seen the folder as it was
@@ -72,6 +71,8 @@ def find_origin(
         "%s: %d training, %d validation and %d test samples of %d genes.", folder.path, *counts[:3], n_genes
     )
     matrix = Matrix(found, parts, cache, device, checkpoint.inherited() if checkpoint else None)
+    if parent and checkpoint:
+        matrix = Matrix(found, parts, cache, device, fine_tuning.recentred(matrix, checkpoint))
     if budget.may_hold(matrix.n_bytes):
         matrix.hold()
     return Origin(matrix, budget, checkpoint, is_continued)
@@ -80,6 +81,8 @@ def find_origin(
 def _refuse_overwriting(folder: RunFolder, resume: bool) -> None:
     if folder.is_sweep:
         raise UserError(f"{folder.path} holds a sweep. Choose another name.")
+    if outer := [path for path in folder.path.parents[:-1] if RunFolder(path).has_work]:
+        raise UserError(f"{folder.path} would lie inside the run {outer[0]}. Choose another name.")
     if folder.has_work and not resume:
         raise UserError(
             f"{folder.path} already exists. Choose another name, or continue it with resume=true."
@@ -88,30 +91,18 @@ def _refuse_overwriting(folder: RunFolder, resume: bool) -> None:
         raise UserError(f"There is no run {folder.path} to resume. Check the name, or leave out resume=true.")
 
 
-def _parents_weights(parent: RunFolder, settings: dict[str, Any], model: EncoderModel) -> Checkpoint:
-    kind, wanted = parent.settings()["model"]["name"], settings["model"]["name"]
-    if not isinstance(model, GradientModel):
-        raise UserError(f"init_from needs a network: {wanted} is computed from the data alone.")
-    if kind != wanted:
-        raise UserError(f"init_from names a run of model={kind}, but this one has model={wanted}.")
-    checkpoint = parent.load("best")
-    theirs = checkpoint["architecture"]
-    layout = [key for key in ("n_latent", "n_axes", "n_hidden", "hidden", "activation") if key in theirs]
-    changed = [k for k in layout if model.hparams[k] not in (checkpoint["hyper_parameters"][k], theirs[k])]
-    if changed:
-        needed = " ".join(f"model.{key}={theirs[key]}".replace(" ", "") for key in changed)
-        raise UserError(f"The architecture differs from that of init_from. Set {needed}.")
-    return checkpoint
-
-
-def _split(found: Survey, data: dict[str, Any], seen: TrainingSamples | None) -> np.ndarray:
+def _split(found: Survey, data: dict[str, Any], known: TrainingSamples | None) -> np.ndarray:
     samples = found.compendium.samples
-    return split_samples(
+    seen = known.contain(samples["sample"], found.fingerprints) if known else None
+    parts = split_samples(
         samples,
         found.first_copy,
         by=data["split"],
         shares=(data["validation"], data["test"]),
         exclude_studies=data["exclude_studies"],
         seed=data["seed"],
-        seen=seen.contain(samples["sample"], found.fingerprints) if seen else None,
+        seen=seen,
     )
+    if seen is not None:
+        fine_tuning.refuse_seen_exclusions(parts, seen)
+    return parts

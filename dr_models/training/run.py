@@ -40,6 +40,14 @@ def train(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def _train_rank(settings: dict[str, Any]) -> dict[str, Any]:
+    try:
+        return _train(settings)
+    except torch.OutOfMemoryError as error:
+        advice = "Set data.stream=true, or lower model.batch_size or the model's size."
+        raise UserError(f"The GPU ran out of memory. {advice}") from error
+
+
+def _train(settings: dict[str, Any]) -> dict[str, Any]:
     began = time.monotonic()
     trainer = make_trainer(settings["trainer"])
     ranks, device = Ranks.current(), trainer.strategy.root_device

@@ -11,6 +11,10 @@ from dr_models.errors import UserError
 _SPLIT_SETTINGS = ("split", "validation", "test", "seed", "exclude_studies")
 
 
+class ChangedRun(UserError):
+    """A run was to be resumed with other settings."""
+
+
 def checked(settings: dict[str, Any]) -> dict[str, Any]:
     """A copy with absolute paths, so that the run can be taken up from any folder."""
     settings = deepcopy(settings)
@@ -25,6 +29,8 @@ def checked(settings: dict[str, Any]) -> dict[str, Any]:
     checks.choice("data.stream", data["stream"], ("auto", True, False))
     if sum(checks.number(f"data.{part}", data[part], below=1) for part in ("validation", "test")) >= 1:
         raise UserError("data.validation and data.test leave no training samples. Lower them.")
+    if not data["cache"]:
+        raise UserError("data.cache is empty. Give a folder for what runs share.")
     excluded = data["exclude_studies"] or []
     data["exclude_studies"] = sorted(map(str, excluded if isinstance(excluded, list) else [excluded]))
     for owner, key in ((data, "path"), (data, "cache"), (settings, "init_from")):
@@ -45,7 +51,7 @@ def refuse_changes(before: dict[str, Any], now: dict[str, Any], free: Collection
     old, new = fixed(before), fixed(now)
     keys = ["model.name"] if old["model.name"] != new["model.name"] else list(old | new)
     if changes := [f"{k} was {old.get(k)} and is now {new.get(k)}" for k in keys if old.get(k) != new.get(k)]:
-        raise UserError(
+        raise ChangedRun(
             f"Cannot resume {now['name']}: {'; '.join(changes)}. "
             "Restore that, or start a run under a new name, from this one's weights with init_from."
         )

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
 
+import psutil
 import torch
 
 from dr_models.numerics.ranks import Ranks
@@ -25,6 +26,9 @@ class Stopped(SystemExit):
     def __init__(self, number: int) -> None:
         super().__init__(128 + number)
         self.number = number
+
+    def __reduce__(self) -> tuple[type, tuple[int]]:
+        return Stopped, (self.number,)
 
 
 class StopRequest:
@@ -58,3 +62,16 @@ def noting_signals() -> Iterator[StopRequest]:
     finally:
         for number, handler in earlier.items():
             signal.signal(number, handler)
+
+
+def pass_signals_on() -> None:
+    """From a sweep to its trials in other processes, which save and then end the sweep themselves."""
+
+    def forward(number: int, frame: FrameType | None) -> None:
+        if not (children := psutil.Process().children()):
+            raise Stopped(number)
+        for child in children:
+            child.terminate()
+
+    for number in SIGNALS:
+        signal.signal(number, forward)

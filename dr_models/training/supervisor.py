@@ -80,7 +80,7 @@ class Supervisor(Callback):
             f"epoch {progress.epoch}, validation MSE {scores['mse']:.4f}, {self._speed:,.0f} samples/s", False
         )
         self._restart_count()
-        trainer.should_stop = self.model.has_converged()
+        trainer.should_stop |= self.model.has_converged()
 
     def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
         self._save_or_stop(trainer, 0)
@@ -99,6 +99,7 @@ class Supervisor(Callback):
         if number:
             self.bar.close()
             log.info("Stopped and saved at step %d. Continue with resume=true.", self.model.progress.step)
+            trainer.strategy.barrier()  # a launcher may kill all ranks once the first has left
             raise Stopped(number)
 
     def _diverged(self) -> UserError:

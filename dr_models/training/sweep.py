@@ -2,10 +2,11 @@
 
 import json
 import logging
+import multiprocessing
 import platform
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import cycle
 from pathlib import Path
 from typing import Any
@@ -20,12 +21,15 @@ from dr_models.numerics.ranks import Ranks
 from dr_models.training.devices import Devices
 from dr_models.training.folder import RUNS
 from dr_models.training.run import train
+from dr_models.training.settings import ChangedRun
+from dr_models.training.signals import Stopped
 
 log = logging.getLogger(__name__)
 
 # Scores can be compared only between trials that agree in these.
 _GROUP = ["model", "size", "validation_rows"]
 _GAIN_GROUP = ["scored_on"]  # gains over the genes compare across models and sizes
+_SECONDS_TO_SAVE = 60
 _FIGURES = ["best_epoch", "n_credible", "n_single_gene", "explained_variance", "seconds"]
 
 
@@ -58,6 +62,14 @@ def run_trial(settings: dict[str, Any], number: int, overrides: list[str]) -> fl
         with _own_devices(sweep, settings["trainer"]) as trainer:
             result = train_or_score(settings | {"name": f"{settings['name']}/{number}", "trainer": trainer})
         record |= result | {"size": settings["model"].get("n_components", result["n_latent"])}
+    except ChangedRun as error:
+        raise ChangedRun(f"{error} A sweep resumes only with the same trials in the same order.") from error
+    except Stopped:
+        if multiprocessing.parent_process():  # joblib kills the other trials as soon as one has raised
+            for lock in sweep.glob("*/.lock"):
+                with suppress(Timeout), FileLock(lock, timeout=_SECONDS_TO_SAVE):
+                    pass
+        raise
     except Exception as error:
         log.error("Trial %d failed: %s", number, error, exc_info=not isinstance(error, UserError | OSError))
         if not had_result:  # a refused resume leaves the earlier result standing

@@ -73,3 +73,26 @@ def test_bad_files(fit, compendium, tmp_path):
         with pytest.raises(UserError, match=cause):
             fit("pca", f"data.path={name}")
     assert not (tmp_path / "checkpoints").exists()
+
+
+def test_a_gene_at_its_floor_does_not_take_over(fit, evaluate, altered):
+    def change(values, samples):
+        values[:, 0] = 2.25 + 1e-3 * (np.arange(len(values)) % 3)
+        values[np.flatnonzero(parts_of(first) == "test")[0], 0] = 8
+
+    first = fit("pca")
+    assert evaluate(fit("pca", f"data.path={altered(change)}", name="floor"))["test"]["mse"] < 3
+
+
+def test_scattered_holes_give_no_correlation_figure(fit, evaluate, altered):
+    def change(values, samples):
+        values[np.random.default_rng(0).random(values.shape) < 0.1] = np.nan
+
+    figures = evaluate(fit("avae", f"data.path={altered(change)}"))["test"]
+    assert figures["r_difference_95"] is figures["generated_r_difference_95"] is None
+    assert figures["mse"] < 1
+
+
+def test_counts_are_refused(fit, altered):
+    with pytest.raises(UserError, match="not in log2"):
+        fit("pca", f"data.path={altered(lambda values, samples: np.exp2(values, out=values))}")

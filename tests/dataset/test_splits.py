@@ -70,3 +70,8 @@ def test_seen_rows_stay_in_training():
 def test_refusals(n, options, cause):
     with pytest.raises(UserError, match=cause):
         split(table(n), **options)
+
+
+def test_an_accession_stays_together():
+    parts = split(table().assign(sample=[f"GSE{row // 200}:GSM{row % 200}" for row in range(400)]))
+    assert (parts[:200] == parts[200:]).all()

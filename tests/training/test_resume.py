@@ -3,6 +3,7 @@ import os
 import shutil
 import signal
 
+import numpy as np
 import pytest
 import torch
 
@@ -123,3 +124,20 @@ def test_stops_early(fit):
 def test_a_job_that_cannot_fit_is_refused_up_front(fit):
     with pytest.raises(UserError, match=r"needs about .* GB .*layer sizes"):
         fit("ae_plain", "model.hidden=[2000000,2000000]")
+
+
+def test_init_from_follows_a_shift_and_honours_exclusions(fit, evaluate, altered):
+    before = evaluate(fit("ae", name="parent"))["test"]["mse"]
+    shifts = np.random.default_rng(0).normal(size=400)
+    shifted = altered(lambda values, samples: values.__iadd__(shifts))
+    child = fit(
+        "ae", "init_from=checkpoints/parent", f"data.path={shifted}", "data.seed=0", "trainer.max_epochs=0"
+    )
+    assert evaluate(child)["test"]["mse"] < before + 1  # the shift alone would add about 7
+    with pytest.raises(UserError, match="exclude_studies keeps out"):
+        fit("ae", "init_from=checkpoints/parent", "data.exclude_studies=[SIM00001]", name="other")
+
+
+def test_lightnings_time_limit_holds(fit):
+    run = fit("ae", "+trainer.max_time=00:00:00:00", "trainer.max_epochs=50", "model.patience=50")
+    assert run.load("last")["epoch"] < 2

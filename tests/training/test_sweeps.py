@@ -1,3 +1,7 @@
+import subprocess
+import sys
+import time
+
 import pandas as pd
 import pytest
 import torch
@@ -31,6 +35,8 @@ def test_a_grid_ranks_within_each_size_and_outlives_a_failure(cli, small, tmp_pa
     assert (winners["score"].to_numpy() == table.groupby("size")["score"].min().to_numpy()).all()
     assert all(f"evaluate run=checkpoints/s/{trial}" in done.stdout for trial in winners["trial"])
     assert done.stderr.count("Computing the principal axes") == 1
+    changed = [word.replace("1e-9,", "1e-9,1e-8,") for word in grid]
+    assert "same trials" in cli("train", *changed, "resume=true", cwd=tmp_path, fails=True).stderr
     assert "already exists" in cli("train", *grid, cwd=tmp_path, fails=True).stderr
 
 
@@ -43,7 +49,13 @@ def test_an_ica_sweep_whitens_once(cli, small, tmp_path):
 
 def test_optuna_gives_every_rank_the_same_trial(cli, fit, small, tmp_path):
     pytest.importorskip("hydra_plugins.hydra_optuna_sweeper")
-    search = ["sweep=optuna", "hydra.sweeper.n_trials=2", "trainer=ddp", "trainer.devices=2"]
+    search = [
+        "sweep=optuna",
+        "hydra.sweeper.n_trials=2",
+        "hydra.launcher.n_jobs=2",
+        "trainer=ddp",
+        "trainer.devices=2",
+    ]
     cli("train", *small("ae"), *search, "name=s", cwd=tmp_path)
     assert ranking(tmp_path)["model.lr"].nunique() == 2
     trial = RunFolder(tmp_path / "checkpoints" / "s" / "1")
@@ -79,3 +91,20 @@ def test_trials_take_separate_gpus(monkeypatch, tmp_path):
 @pytest.mark.parametrize("config", ["grid", "optuna", "slurm"])
 def test_ready_configs_hold_out_studies(config):
     assert compose_settings("train", f"sweep={config}")["data"]["split"] == "study"
+
+
+def test_a_signal_stops_and_saves_trials_that_run_side_by_side(small, tmp_path):
+    endless = [
+        "model.patience=99999",
+        "trainer.max_epochs=99999",
+        "model.lr=1e-3,2e-3",
+        "hydra.launcher.n_jobs=2",
+    ]
+    command = [sys.executable, "-m", "dr_models.cli", "train", "-m", *small("ae_plain"), *endless, "name=s"]
+    process = subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True)
+    while len(list(tmp_path.glob("checkpoints/s/*/last.ckpt"))) < 2:
+        assert process.poll() is None
+        time.sleep(0.05)
+    process.terminate()
+    assert process.communicate(timeout=120)[1].count("Stopped and saved") == 2
+    assert process.returncode == 143
