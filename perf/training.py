@@ -66,13 +66,14 @@ def quality() -> None:
 
 def head_start() -> None:
     """Both start with an empty cache; Python and its imports have started."""
-    shutil.rmtree(runs.CACHE, ignore_errors=True)
+    data, cache = runs.real(), "data.cache=head-start"
+    shutil.rmtree(runs.WORK / "head-start", ignore_errors=True)
     plain, folder = timed(
-        lambda: runs.run("plain", runs.real(), *PLAIN, "trainer.max_epochs=100", "model.patience=100")
+        lambda: runs.run("plain", data, cache, *PLAIN, "trainer.max_epochs=100", "model.patience=100")
     )
     result = json.loads((folder.path / "result.json").read_bytes())
-    shutil.rmtree(runs.CACHE)
-    ours, folder = timed(lambda: runs.run("start", runs.real(), "model.n_latent=64", "trainer.max_epochs=0"))
+    shutil.rmtree(runs.WORK / "head-start")
+    ours, folder = timed(lambda: runs.run("start", data, cache, "model.n_latent=64", "trainer.max_epochs=0"))
     row = {
         "ae_plain's best": result["validation"]["mse"],
         "at epoch": result["best_epoch"],

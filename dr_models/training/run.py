@@ -11,6 +11,7 @@ from pytorch_lightning import Trainer
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
+from dr_models.errors import UserError
 from dr_models.files import write_json
 from dr_models.models.base import EncoderModel, Job, Progress
 from dr_models.models.catalogue import make_model
