@@ -3,11 +3,13 @@ defaults:
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
-# Either an index with `id` and optionally `pair_id`, or one study's two files.
+# Either an index with `id` and optionally `pair_id`, or one study's files.
 studies: null
 only: []              # ids from the index; empty for all that have labels
 expression: null
-labels: null          # columns sample, label and optionally patient
+labels: null          # columns sample, label and optionally patient; without it, the expression file's annotations
+label: label          # the column or annotation that holds the classes
+classes: []           # the two to compare, where there are more
 probes: null          # a probe-to-gene table
 orientation: null     # samples-in-rows or genes-in-rows, where a file leaves doubt
 scale: auto           # or log2, linear, counts

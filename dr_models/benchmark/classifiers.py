@@ -7,7 +7,7 @@ import numpy as np
 
 from dr_models.benchmark.folds import stratified_splits
 from dr_models.benchmark.settings import SELECTED
-from dr_models.numerics.logistic.design import Design, by_feature, make_design
+from dr_models.numerics.logistic.design import Design, make_design
 from dr_models.numerics.logistic.paths import LinearModel
 from dr_models.numerics.logistic.tuning import cross_validate, fit_unpenalised, lambda_sequence
 
@@ -25,19 +25,6 @@ class Classifier:
     model: LinearModel
     lam: float = 0.0
     deviance: float = np.inf  # in the inner cross-validation
-
-
-def fit_classifier(
-    x: np.ndarray, y: np.ndarray, patients: np.ndarray | None = None, seed: int = 0
-) -> Classifier:
-    """Fit samples x predictors, with penalty and lambda chosen by inner cross-validation.
-
-    This is the model that the benchmark trains on one study of a pair. `y` is 0 or 1.
-    """
-    rows = np.arange(len(x))
-    patients = rows if patients is None else patients
-    fitted = fit_classifiers(by_feature(x), rows, y, patients, list(L1_RATIOS), np.random.default_rng(seed))
-    return fitted[SELECTED]
 
 
 def fit_classifiers(

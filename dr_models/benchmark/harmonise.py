@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from dr_models.benchmark.settings import HARMONISATIONS, check_choice
+from dr_models import checks
+from dr_models.benchmark.settings import HARMONISATIONS
 from dr_models.data.genes import align_genes
 from dr_models.encoder.frozen import FrozenEncoder
 
@@ -13,7 +14,7 @@ def harmonise(values: np.ndarray, how: str) -> np.ndarray:
 
     `values` is samples x genes in log2; NaN stays NaN.
     """
-    check_choice("harmonise", how, HARMONISATIONS)
+    checks.choice("harmonise", how, HARMONISATIONS)
     values = values.astype(np.float64)
     if how == "none":
         return values

@@ -1,8 +1,8 @@
 """What is to be scored: each representation under each scheme, on each study and each pair."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from itertools import permutations
 
 import numpy as np
@@ -14,7 +14,7 @@ from dr_models.benchmark.settings import PAIR, Settings
 from dr_models.benchmark.store import digest
 from dr_models.benchmark.studies import LabelledStudy, Problem
 from dr_models.data.fingerprints import find_copies, fingerprint
-from dr_models.data.genes import align_genes
+from dr_models.data.genes import align_genes, gene_keys
 from dr_models.errors import UserError, examples
 
 
@@ -65,19 +65,42 @@ def plan(
     studies: Sequence[LabelledStudy], representations: Sequence[Representation], settings: Settings
 ) -> tuple[list[Experiment], list[Problem]]:
     experiments, problems = [], []
+    as_read_for = cache(LabelledStudy.as_read_for)
     for involved, scheme in _occasions(studies, settings):
+        title = " to ".join(study.id for study in involved)
         try:
-            if scheme == PAIR:
-                _check_pair(*involved)
-            else:
-                check_class_sizes(
-                    scheme, involved[0].y, _labels(involved[0], settings).patients, involved[0].classes
-                )
+            _check(involved, scheme, settings)
         except UserError as error:
-            problems.append(Problem(" to ".join(study.id for study in involved), scheme, str(error)))
-        else:
-            experiments += [Experiment(involved, scheme, each, settings) for each in representations]
-    return experiments, problems
+            problems.append(Problem(title, scheme, str(error)))
+            continue
+        for each in representations:
+            try:
+                read = _with_its_probes(involved, each, as_read_for)
+            except UserError as error:
+                problems.append(Problem(title, each.name, str(error)))
+            else:
+                experiments.append(Experiment(read, scheme, _simplified(each, read), settings))
+    return experiments, list(dict.fromkeys(problems))
+
+
+def _with_its_probes(
+    studies: tuple[LabelledStudy, ...],
+    representation: Representation,
+    as_read_for: Callable[..., LabelledStudy],
+) -> tuple[LabelledStudy, ...]:
+    """An encoder gets the probes that it was trained on, and otherwise a test study those of the first."""
+    if encoder := representation.encoder:
+        return tuple(as_read_for(study, encoder) for study in studies)
+    return studies[0], *(as_read_for(study, studies[0]) for study in studies[1:])
+
+
+def _simplified(representation: Representation, studies: Sequence[LabelledStudy]) -> Representation:
+    """Where an encoder covers all the genes, the runs on all genes serve for its genes too."""
+    if representation.kind == "gene" and representation.encoder:
+        shared = set.intersection(*(set(gene_keys(study.genes)) for study in studies))
+        if shared <= set(gene_keys(representation.encoder.genes)):
+            return replace(representation, encoder=None)
+    return representation
 
 
 def _occasions(
@@ -91,6 +114,13 @@ def _occasions(
 
 def _labels(study: LabelledStudy, settings: Settings) -> Labels:
     return Labels(study.y, np.arange(len(study.y)) if settings.as_published else study.patients)
+
+
+def _check(studies: Sequence[LabelledStudy], scheme: str, settings: Settings) -> None:
+    if scheme == PAIR:
+        _check_pair(*studies)
+    else:
+        check_class_sizes(scheme, studies[0].y, _labels(studies[0], settings).patients, studies[0].classes)
 
 
 def _check_pair(train: LabelledStudy, test: LabelledStudy) -> None:

@@ -8,7 +8,12 @@ from dr_models.benchmark import figures
 from dr_models.benchmark.metrics import METRICS
 from dr_models.benchmark.results import Results
 from dr_models.benchmark.settings import PAIR, Settings
-from dr_models.benchmark.statistics import differences_between_penalties, differences_from_genes, headline
+from dr_models.benchmark.statistics import (
+    differences_between_penalties,
+    differences_from_genes,
+    headline,
+    without_repeats,
+)
 from dr_models.benchmark.summary import SCHEME_TITLES, cautions, difference_table, verdicts
 from dr_models.report.page import Report
 
@@ -16,7 +21,7 @@ _TOP_PREDICTORS = 5
 
 
 def write_report(results: Results, settings: Settings, path: Path) -> None:
-    scores, differences = results.scores, differences_from_genes(results.scores)
+    scores, differences = without_repeats(results.scores), differences_from_genes(results.scores)
     report = Report(
         "Phenotype benchmark",
         f"{scores['study'].nunique()} study(ies), {settings.n_repeats} repeats, {settings.n_permutations} "
@@ -38,7 +43,7 @@ def write_report(results: Results, settings: Settings, path: Path) -> None:
         )
         _add_comparison(report, scores, differences)
     _add_penalties(report, scores)
-    _add_stability(report, results)
+    _add_stability(report, results, set(scores["representation"]))
     _add_scores(report, headline(scores))
     report.write(path)
 
@@ -72,8 +77,12 @@ def _add_penalties(report: Report, scores: pd.DataFrame) -> None:
         report.text("No two tuned penalties differ at a corrected p of 0.05; penalties.tsv has every test.")
 
 
-def _add_stability(report: Report, results: Results) -> None:
-    if not (figure := figures.stability(results.stability, results.pair_overlap)):
+def _add_stability(report: Report, results: Results, shown: set[str]) -> None:
+    within, between, selection = (
+        table[table["representation"].isin(shown)]
+        for table in (results.stability, results.pair_overlap, results.selection)
+    )
+    if not (figure := figures.stability(within, between)):
         return
     report.section("Stability of the lasso's selection")
     report.figure(
@@ -81,7 +90,7 @@ def _add_stability(report: Report, results: Results) -> None:
         "As in the paper's Figure 4: a point for each study, with the median and quartiles. The AUC of "
         "proportion favours representations with few predictors; Nogueira's index corrects for that.",
     )
-    top = results.selection.groupby(["study", "representation"], sort=False).head(_TOP_PREDICTORS)
+    top = selection.groupby(["study", "representation"], sort=False).head(_TOP_PREDICTORS)
     rows = top.to_dict("records")
     labels = [": ".join(filter(None, [row["predictor"], row.get("name")])) for row in rows]
     top = top.assign(predictors=list(map("{} ({:.0%})".format, labels, top["frequency"])))

@@ -13,6 +13,7 @@ from dr_models.benchmark.settings import Settings
 from dr_models.data.genes import align_genes, gene_keys
 from dr_models.encoder.frozen import FrozenEncoder
 from dr_models.errors import UserError, examples
+from dr_models.numerics.ica import NoCredibleComponent
 from dr_models.numerics.ica.estimator import ConsensusICA
 from dr_models.numerics.projections import cca_directions, lol_directions, spanning_axes
 
@@ -106,7 +107,13 @@ def _reduce(kind: str, values: list[np.ndarray], settings: Settings) -> Predicto
         ica = ConsensusICA(
             settings.ica_components, settings.ica_runs, settings.ica_standardise, settings.seed, "cpu"
         )
-        ica.fit(values[0])
+        try:
+            ica.fit(values[0])
+        except NoCredibleComponent as error:  # its own message names the estimator's settings
+            raise UserError(
+                f"most of its {settings.ica_runs} c-ICA runs agree on no component, as happens in small or "
+                "noisy studies. Try fewer with ica_components."
+            ) from error
         return Predictors(ica.get_feature_names_out().astype(str), [ica.transform(part) for part in values])
     axes = spanning_axes(values[0])
     return Predictors(_numbered("PC", len(axes)), [part @ axes.T for part in values])

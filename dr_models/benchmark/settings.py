@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from dr_models import checks
 from dr_models.errors import UserError
 
 REPRESENTATIONS = ("gene", "pca", "cica", "lol", "cca")
@@ -35,18 +36,17 @@ class Settings:
             given = getattr(self, name)
             given = given if isinstance(given, list | tuple) else [given]
             for value in given:
-                check_choice(name, value, choices)
+                checks.choice(name, value, choices)
             object.__setattr__(self, name, tuple(choice for choice in choices if choice in given))
         if not self.penalties:
             raise UserError(f"penalties is empty. Name at least one of {', '.join(PENALTIES)}.")
-        check_choice("protocol", self.protocol, ("nested", "paper"))
-        check_choice("harmonise", self.harmonise, HARMONISATIONS)
+        checks.choice("protocol", self.protocol, ("nested", "paper"))
+        checks.choice("harmonise", self.harmonise, HARMONISATIONS)
         for name in ("pairs", "ica_standardise"):
-            check_choice(name, getattr(self, name), (True, False))
+            checks.choice(name, getattr(self, name), (True, False))
         lowest = {"n_repeats": 1, "n_permutations": 0, "lol_components": 1, "ica_runs": 1, "seed": 0}
         for name, least in lowest.items():
-            if type(value := getattr(self, name)) is not int or value < least:
-                raise UserError(f"{name} is {value!r}. Give a whole number of at least {least}.")
+            checks.whole(name, getattr(self, name), least)
         size = self.ica_components
         if not ((type(size) is int and size > 0) or (type(size) is float and 0 < size <= 1)):
             raise UserError(f"ica_components is {size!r}. Give a count, or a share of variance up to 1.0.")
@@ -54,8 +54,3 @@ class Settings:
     @property
     def as_published(self) -> bool:
         return self.protocol == "paper"
-
-
-def check_choice(name: str, value: object, choices: Sequence[object]) -> None:
-    if value not in choices:
-        raise UserError(f"{name}: {value!r} is unknown. Choose from {', '.join(map(str, choices))}.")

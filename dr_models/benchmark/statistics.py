@@ -34,8 +34,20 @@ def selection_stability(supports: Sequence[Sequence[str]], n_predictors: int) ->
     }
 
 
+def without_repeats(scores: pd.DataFrame) -> pd.DataFrame:
+    """Leave out an encoder's genes in each scheme where they scored just as all genes did."""
+    covered = scores[scores["representation"].str.startswith(COVERED)]
+    if covered.empty:
+        return scores
+    outcome = ["study", "trained_on", "scheme", "penalty", "n_predictors", "mcc"]
+    genes = scores[scores["representation"] == "gene"].set_index(outcome).index
+    covered = covered.assign(same=covered.set_index(outcome).index.isin(genes))
+    return scores.drop(covered.index[covered.groupby(["scheme", "representation"])["same"].transform("all")])
+
+
 def headline(scores: pd.DataFrame) -> pd.DataFrame:
     """The rows by which representations are compared: the selected penalty's, if any was tuned."""
+    scores = without_repeats(scores)
     selected = scores[scores["penalty"] == SELECTED]
     return selected if len(selected) else scores
 
@@ -54,7 +66,7 @@ def differences_from_genes(scores: pd.DataFrame, metric: str = "mcc") -> pd.Data
 
 def differences_between_penalties(scores: pd.DataFrame, metric: str = "mcc") -> pd.DataFrame:
     rows = []
-    for (scheme, name), part in scores.groupby(["scheme", "representation"], sort=False):
+    for (scheme, name), part in without_repeats(scores).groupby(["scheme", "representation"], sort=False):
         table = _by_study(part, "penalty", metric)
         for first, second in combinations([penalty for penalty in L1_RATIOS if penalty in table], 2):
             labels = {"scheme": scheme, "representation": name, "penalty": first, "baseline": second}

@@ -47,13 +47,16 @@ def run(config: dict[str, Any]) -> None:
 def _read(config: dict[str, Any]) -> "Collection":
     from dr_models.benchmark.studies import Collection, Reading, read_index, read_labelled
 
-    reading = Reading(config["probes"] and _path(config["probes"]), config["orientation"], config["scale"])
+    probes, labels = (None if config[name] is None else _path(config[name]) for name in ("probes", "labels"))
+    reading = Reading(
+        probes, config["orientation"], config["scale"], str(config["label"]), _listed(config["classes"])
+    )
     given = {name for name in ("studies", "expression", "labels") if config[name] is not None}
     if given == {"studies"}:
         return read_index(_path(config["studies"]), _listed(config["only"]), reading)
-    if given == {"expression", "labels"}:
-        return Collection([read_labelled(_path(config["expression"]), _path(config["labels"]), reading)])
-    raise UserError("Give either studies=INDEX, or both expression=FILE and labels=FILE.")
+    if given - {"labels"} == {"expression"}:
+        return Collection([read_labelled(_path(config["expression"]), labels, reading)])
+    raise UserError("Give either studies=INDEX, or expression=FILE with labels=FILE or label=ANNOTATION.")
 
 
 def _trial() -> str:

@@ -32,6 +32,8 @@ class Study:
         """With these columns among the annotations: an outcome must never serve as a measurement."""
         named = with_names(self.expression, names)
         inside = named.columns.isin(names)
+        if inside.any():
+            log.info("Columns that are not taken as measurements: %s.", examples(named.columns[inside]))
         numbers = named.loc[:, inside].map(lambda value: "" if pd.isna(value) else f"{value:.15g}")
         annotations = numbers.astype(object).assign(**with_names(self.annotations, names))
         return Study(self.expression.loc[:, ~inside], annotations)

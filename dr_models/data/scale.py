@@ -34,6 +34,11 @@ def to_log2(frame: pd.DataFrame, scale: str = "auto", source: str = "") -> pd.Da
     return converted
 
 
+def looks_logged(values: np.ndarray) -> bool:
+    """Whether nearly all values are small enough to be logarithms."""
+    return bool(np.count_nonzero(values > _HIGHEST_LOG) <= _STRAYS * np.count_nonzero(~np.isnan(values)))
+
+
 def detect_scale(frame: pd.DataFrame, source: str) -> str:
     """Tell log2, linear values and counts apart, or refuse to guess."""
     values = frame.to_numpy()
@@ -43,7 +48,7 @@ def detect_scale(frame: pd.DataFrame, source: str) -> str:
     may_be_counts = not (frame.attrs.get(FROM_ARRAY) or (values < 0).any())
     if may_be_counts and n_zeros and n_whole == n_values:
         return "counts"
-    if np.count_nonzero(values > _HIGHEST_LOG) <= _STRAYS * n_values:
+    if looks_logged(values):
         return "log2"
     if np.count_nonzero(values > _SURELY_LINEAR) <= _STRAYS * n_values:
         raise UserError(

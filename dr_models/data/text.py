@@ -19,6 +19,8 @@ SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 _NOT_AVAILABLE = ("NA", "N/A", "n.a.", "NaN", "null", "None", "#N/A", "#NV", "<NA>", "missing", "ND", "n.d.")
 # In a column of numbers, in any letter case.
 MISSING = frozenset(word.lower() for word in (*_NOT_AVAILABLE, "", "-", "--", "---", ".", "?", "#NUM!"))
+YES = frozenset({"1", "1.0", "true", "t", "yes", "y", "wahr"})
+NO = frozenset({"0", "0.0", "false", "f", "no", "n", "falsch"})
 _SEPARATORS = "\t;,|"
 _NUMBER = re.compile(r"[-+\u2212]?(\d[\d.,' \xa0\u202f]*|[.,]\d+|inf|infinity)(e[-+]?\d+)?", re.IGNORECASE)
 

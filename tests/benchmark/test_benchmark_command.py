@@ -87,3 +87,47 @@ def test_a_study_that_cannot_be_read_leaves_the_others(make_study, write_index, 
     assert "exactly two" in messages["three"]
     with pytest.raises(UserError, match="does not list typo"):
         read_index(index, ["typo"])
+
+
+@pytest.mark.parametrize("classes", [["a", "b", "c"], [0, 1, 2]])
+def test_labels_may_lie_in_the_expression_file_and_are_no_predictor(make_study, tmp_path, classes):
+    study, path = make_study(), tmp_path / "study.csv"
+    labels = [classes[2], *np.take(classes, study.y[1:])]
+    study.expression.assign(**{"Drug response": labels, "Patient ID": np.arange(30) // 2}).to_csv(path)
+    options = [f"expression={path}", f"out={tmp_path / 'out'}", "representations=gene", "n_jobs=1", *QUICK]
+    with pytest.raises(UserError, match=r"no annotation 'label'.*label=NAME"):
+        run_with_hydra("benchmark", run, options)
+    with pytest.raises(UserError, match="Name two of the labels"):
+        run_with_hydra("benchmark", run, [*options, "label=drug_response", "classes=[a,z]"])
+    run_with_hydra("benchmark", run, [*options, "label=drug_response", f"classes={classes[:2]}"])
+    results = pd.read_csv(tmp_path / "out" / "results.tsv", sep="\t")
+    assert set(zip(results["n_samples"], results["n_predictors"], strict=True)) == {(29, 60)}
+
+
+def test_copies_and_patients_named_in_the_file_stay_together(make_study, write_index, tmp_path):
+    study = make_study()
+    write_index(tmp_path, study)
+    frame = study.expression.copy()
+    frame.iloc[3] = frame.iloc[2]
+    frame.assign(patient_id=["p", "p", *[""] * 28]).to_csv(tmp_path / "b.csv")
+    read = read_labelled(tmp_path / "b.csv", tmp_path / "a.samples.tsv")
+    assert read.patients[:5].tolist() == [0, 0, 1, 1, 2]
+
+
+def test_a_study_without_a_credible_component_keeps_its_other_rows(make_study, write_index, tmp_path):
+    index = write_index(
+        tmp_path, make_study("a", (50, 50), 4000, effect=0), make_study("b", (6, 6), effect=9)
+    )
+    options = ["representations=[gene,cica,pca]", "penalties=lasso", "n_jobs=1", "ica_runs=2", *QUICK[:2]]
+    run_with_hydra("benchmark", run, [f"studies={index}", f"out={tmp_path}", "schemes=train20", *options])
+    problem = pd.read_csv(tmp_path / "problems.tsv", sep="\t").iloc[0]
+    assert (problem["study"], problem["scope"]) == ("a", "cica")
+    assert "ica_components" in problem["message"]
+    rows = pd.read_csv(tmp_path / "results.tsv", sep="\t").groupby("study")["representation"].agg(set)
+    assert rows.to_dict() == {"a": {"gene", "pca"}, "b": {"gene", "cica", "pca"}}
+
+
+def test_a_mistyped_pair_id_is_pointed_out(make_study, write_index, tmp_path, caplog):
+    pair_ids = {"a": "RA", "b": "ra", "c": "ra.", "d": ""}
+    read_index(write_index(tmp_path, *(make_study(name, pair_id=pair) for name, pair in pair_ids.items())))
+    assert "only one study has the pair_id ra., so" in caplog.text

@@ -1,12 +1,17 @@
+import json
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from dr_models import read_expression
 from dr_models.benchmark.harmonise import encode_harmonised
-from dr_models.benchmark.run import score_encoders, score_studies
+from dr_models.benchmark.plan import plan
+from dr_models.benchmark.representations import list_representations
+from dr_models.benchmark.run import score_encoders, score_studies, write_outputs
 from dr_models.benchmark.settings import Settings
-from dr_models.benchmark.studies import Collection, LabelledStudy
+from dr_models.benchmark.studies import Collection, LabelledStudy, Reading, read_index
 from dr_models.encoder.frozen import FrozenEncoder
 
 QUICK = Settings(["gene"], ["lasso"], ["train90"], n_repeats=1, n_permutations=0)
@@ -58,3 +63,40 @@ def test_harmonised_latents_ignore_the_platforms_level_and_spread(folder, study)
         np.testing.assert_allclose(encode_harmonised(encoder, frame * 0.5 + 3, how), latents, atol=1e-3)
     alone = encode_harmonised(encoder, frame.iloc[[3]], "sample")
     np.testing.assert_allclose(alone, encode_harmonised(encoder, frame, "sample")[[3]], atol=1e-9)
+
+
+def test_genes_that_are_all_covered_are_scored_and_shown_once(folder, study, tmp_path, caplog):
+    caplog.set_level("INFO", "dr_models")
+    covered = replace(study, expression=study.expression.drop(columns="XIST"))
+    for each, differs in ((covered, False), (study, True)):
+        write_outputs(score_studies(Collection([each]), [folder], QUICK), QUICK, tmp_path)
+        assert f"{2 + differs} runs to do" in caplog.text
+        assert "gene:mine" in (tmp_path / "results.tsv").read_text()
+        for name in ("summary.md", "differences.tsv", "report.html"):
+            assert ("gene:mine" in (tmp_path / name).read_text()) == differs
+
+
+def test_an_encoder_gets_its_own_probes_and_a_test_study_the_training_studys(
+    folder, study, write_index, tmp_path
+):
+    genes = study.expression.columns
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | {"probes": {genes[0]: f"{genes[0]}_b_at"}}))
+    pairs = [f"{gene}_{probe}_at,{gene}" for gene in genes for probe in "ab"]
+    (probes := tmp_path / "probes.csv").write_text("\n".join(pairs))
+
+    def half(name, rows, lead):
+        frame = study.expression.iloc[rows]
+        frame = pd.concat([frame.add_suffix("_a_at") + lead, frame.add_suffix("_b_at")], axis=1)
+        return replace(study, id=name, expression=frame, y=study.y[rows], pair_id="p")
+
+    index = write_index(tmp_path / "studies", half("x", slice(20), 1), half("y", slice(20, 40), -1))
+    studies = read_index(index, reading=Reading(probes)).studies
+    experiments, _ = plan(studies, list_representations(QUICK, [folder]), QUICK)
+    chosen = {
+        (each.title, each.representation.name): "".join(one.probes[genes[0]][-4] for one in each.studies)
+        for each in experiments
+    }
+    assert [chosen["x", name] for name in ("gene", "mine", "gene:mine")] == ["a", "b", "b"]
+    assert [chosen[title, "gene"] for title in ("y", "x to y", "y to x")] == ["b", "aa", "bb"]
+    assert chosen["x to y", "mine"] == "bb"

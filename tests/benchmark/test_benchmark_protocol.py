@@ -5,9 +5,6 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from dr_models.benchmark.classifiers import fit_classifier
-from dr_models.benchmark.harmonise import harmonise
-from dr_models.benchmark.metrics import score
 from dr_models.benchmark.protocol import Labels, perform
 from dr_models.benchmark.representations import Representation, make_predictors
 from dr_models.benchmark.run import score_studies
@@ -102,14 +99,6 @@ def test_a_pair_is_scored_both_ways_across_platforms(make_study):
         assert ((selected["mcc"] > 0.5) == works).all()
         assert ((selected["p_value"] == 0.05) == works).all()
         assert results.pair_overlap["n_in_both"].item() >= 3
-
-
-def test_fit_classifier_is_the_model_of_a_pair(make_study):
-    train, test = (make_study(f"s{seed}", effect=0.8, seed=seed, pair_id="p") for seed in range(2))
-    row = run([train, test], schemes=[]).scores.query("penalty == 'selected' and study == 's1'")
-    model = fit_classifier(harmonise(train.expression.to_numpy(), "sample"), train.y).model
-    expected = score(test.y, model.probability(harmonise(test.expression.to_numpy(), "sample")))
-    assert row[list(expected)].iloc[0].to_dict() == pytest.approx(expected, abs=1e-12)
 
 
 def test_pairs_that_share_samples_or_differ_in_labels_are_refused(make_study):

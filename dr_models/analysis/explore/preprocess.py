@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from numba import njit
 
+from dr_models.data.scale import looks_logged
 from dr_models.errors import UserError, examples
 
 N_NEIGHBOURS = 5
-_HIGHEST_LOG = 30
 # Each feature is centred, then divided by this power of its standard deviation.
 SCALINGS = {"unit": 1.0, "pareto": 0.5, "none": 0.0}
 
@@ -35,7 +35,7 @@ def prepare(raw: pd.DataFrame, log: bool | None = None, scaling: str = "unit") -
     stages = {"As read": frame}
 
     if log is None:
-        log = bool((frame.abs() > _HIGHEST_LOG).to_numpy().mean() > 0.001)
+        log = not looks_logged(frame.abs().to_numpy())
         if not log:
             notes.append("The values are small enough to be logarithms, so none was taken; --log forces it.")
     if log:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from dr_models.data.tables import to_numbers
+from dr_models.data.text import NO, YES
 from dr_models.errors import UserError, examples
 from dr_models.numerics.cox import check_outcome
 
@@ -18,8 +19,6 @@ _CENSORED_WORDS = {
     *("alive", "living", "censored", "censor", "lost to follow up", "disease free", "diseasefree", "ned"),
     *("no event", "no relapse", "no recurrence", "no progression"),
 }
-_YES = {"1", "true", "t", "yes", "y"}
-_NO = {"0", "false", "f", "no", "n"}
 _UNKNOWN = {"", "unknown", "not reported", "not available"}
 # Under such a heading, "yes" may well mean that there was no event.
 _INVERTED_HEADING = re.compile(r"cens|cnsr|alive|living|surviv(ed|or)|^surviv(al|es?)$|free$", re.IGNORECASE)
@@ -70,8 +69,8 @@ def read_events(column: pd.Series, event_values: list[str] | None = None) -> np.
             )
     elif found <= _EVENT_WORDS | _CENSORED_WORDS:
         events = _EVENT_WORDS
-    elif found <= _YES | _NO and not _INVERTED_HEADING.search(str(column.name)):
-        events = _YES
+    elif found <= YES | NO and not _INVERTED_HEADING.search(str(column.name)):
+        events = set(YES)
     else:
         example = "--event-value 2 if 2 means dead, as in R" if found == {"1", "2"} else "--event-value VALUE"
         raise UserError(f"{listed}, and it is not clear which marks an event. Say which with {example}.")

@@ -17,7 +17,6 @@ from dr_models.errors import UserError, examples
 
 log = logging.getLogger(__name__)
 
-_YES, _NO = {"1", "1.0", "true", "t", "yes", "y", "wahr"}, {"0", "0.0", "false", "f", "no", "n", "falsch"}
 _LIST_HEADERS = {"gene", "genes", "geneid", "genename", "genesymbol", "symbol", "id", "x"}
 _LARGEST_MANIFEST_WORKBOOK = 2**20  # bytes; larger ones are not read just to look
 
@@ -112,11 +111,11 @@ class SampleTable:
         self._ids = table["sample"].to_numpy(object)
         self._seen = np.zeros(len(table), bool)
         answers = table["keep"].str.lower() if "keep" in table else pd.Series("yes", table.index)
-        if len(unclear := answers[~answers.isin(_YES | _NO)]):
+        if len(unclear := answers[~answers.isin(text.YES | text.NO)]):
             raise UserError(
                 f"{path}: keep is '{unclear.iloc[0]}' for {self._ids[unclear.index[0]]}. Use yes or no."
             )
-        self._keep = answers.isin(_YES).to_numpy()
+        self._keep = answers.isin(text.YES).to_numpy()
         self._columns = table.drop(columns=["sample", "keep"], errors="ignore")
 
     def select(self, samples: pd.Index) -> tuple[np.ndarray, pd.DataFrame]:
