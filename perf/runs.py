@@ -11,7 +11,7 @@ from measure import SHARED, WORK
 
 from dr_models.cli.settings import compose_settings
 from dr_models.data.prepare.build import prepare
-from dr_models.data.simulate import Simulation
+from dr_models.data.simulate import Simulation, count_programs
 from dr_models.dataset.cache import Cache
 from dr_models.dataset.matrix import Matrix
 from dr_models.dataset.survey import survey
@@ -29,7 +29,7 @@ CACHE = WORK / ".dr_models_cache"
 def simulated(n_samples: int, n_genes: int) -> Path:
     path = WORK / ("paper.h5" if (n_samples, n_genes) == PAPER else f"simulated-{n_samples}x{n_genes}.h5")
     if not path.exists():
-        Simulation(n_genes).write_compendium(path, n_samples)
+        Simulation(n_genes, count_programs(n_samples, n_genes)).write_compendium(path, n_samples)
     return path
 
 

@@ -16,7 +16,7 @@ def simulate(
     samples: Annotated[int, typer.Option(min=1, help="How many samples.")] = 3000,
     genes: Annotated[int, typer.Option(min=20, help="How many genes.")] = 2000,
     programs: Annotated[
-        int | None, typer.Option(help="Planted programs; one to every 20 genes if left out.")
+        int | None, typer.Option(help="Planted programs; one to 30 samples, up to 1,000.")
     ] = None,
     seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same data.")] = 0,
     overwrite: Overwrite = False,
@@ -30,12 +30,12 @@ def simulate(
     Example:
       dr-models simulate --samples 139786 --genes 19863 -o simulated.h5
     """
-    from dr_models.data.simulate import Simulation
+    from dr_models.data.simulate import Simulation, count_programs
 
     studies = output.with_name(f"{output.stem}-studies")
     refuse_existing(output, overwrite)
     refuse_existing(studies, overwrite)
-    simulation = Simulation(genes, programs, seed)
+    simulation = Simulation(genes, count_programs(samples, genes) if programs is None else programs, seed)
     simulation.write_compendium(output, samples)
     simulation.write_phenotype_studies(studies)
     log.info("Wrote %d x %d simulated values to %s, and studies to %s.", samples, genes, output, studies)

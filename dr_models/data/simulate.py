@@ -15,11 +15,15 @@ from dr_models.files import write_table, write_text
 BUILT_IN = {"n_genes": 2000, "n_programs": 24}
 BUILT_IN_SAMPLES = 3000
 
-_GENES_A_PROGRAM = 20  # so the default count of programs grows with the genes
 _SAMPLES_A_STUDY = 60
 _NOISE = 0.25
 _STUDY_EFFECT = 0.12
 _PHENOTYPE_SAMPLES = 48
+
+
+def count_programs(n_samples: int, n_genes: int) -> int:
+    """A larger compendium covers more biology."""
+    return max(min(n_samples // 30, n_genes // 4, 1000), 4)
 
 
 class Simulation:
@@ -30,8 +34,7 @@ class Simulation:
     the first. Each study shifts every gene a little, and each sample has an overall level and noise.
     """
 
-    def __init__(self, n_genes: int, n_programs: int | None = None, seed: int = 0) -> None:
-        n_programs = max(n_genes // _GENES_A_PROGRAM, 4) if n_programs is None else n_programs
+    def __init__(self, n_genes: int, n_programs: int, seed: int = 0) -> None:
         if n_genes < 20 or not 2 <= n_programs <= n_genes:
             raise UserError("A simulation needs --genes of 20 or more, and --programs from 2 to that number.")
         self.seed = seed

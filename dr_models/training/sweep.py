@@ -102,10 +102,10 @@ def _own_devices(sweep: Path, trainer: dict[str, Any]) -> Iterator[dict[str, Any
 def rank_trials(sweep: Path) -> pd.DataFrame:
     """Write and return the table of trials, best first among those that can be compared."""
     records = {path.parent.name: json.loads(path.read_bytes()) for path in sweep.glob("*/trial.json")}
-    table = pd.DataFrame([_row(int(number), record) for number, record in records.items()])
+    table = pd.DataFrame([_row(int(number), records[number]) for number in sorted(records, key=int)])
     if "score" in table:
         group, figure = (_GAIN_GROUP, "gain") if "gain" in table else (_GROUP, "score")
-        ranks = table.groupby(group)[figure].rank(method="min", ascending=figure == "score")
+        ranks = table.groupby(group)[figure].rank(method="first", ascending=figure == "score")
         table.insert(0, "rank", ranks.astype("Int64"))
         table = table.sort_values([*group, "rank", "trial"], ignore_index=True)
     varied = [name for name in table if name.startswith("=") and table[name].nunique(dropna=False) > 1]
