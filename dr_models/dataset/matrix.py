@@ -19,7 +19,7 @@ from dr_models.dataset.splits import Part
 from dr_models.dataset.survey import Survey
 from dr_models.errors import examples
 from dr_models.numerics.fill import infer_factors
-from dr_models.numerics.pca import PrincipalAxes, Rows, principal_axes
+from dr_models.numerics.pca import PrincipalAxes, Rows, gram_matrix, principal_axes
 from dr_models.numerics.ranks import ALONE, Ranks
 from dr_models.numerics.scaler import Scaler
 
@@ -146,6 +146,15 @@ class Matrix:
         size = _FEW_AXES if n_axes <= _FEW_AXES < n_rows < n_genes / 2 else max(n_axes, _MANY_AXES)
         return self.cached_axes("pca", self.training, size, keep=n_axes)
 
+    def training_gram(self) -> Tensor | None:
+        """The genes' products, which the PCA and the floor share; None if genes outnumber the rows."""
+        if self.training.shape[0] <= len(self.genes):
+            return None
+        found = self.cache.arrays(
+            "gram", self.key, lambda: {"gram": gram_matrix(self.training, ALONE).cpu().numpy()}
+        )
+        return torch.tensor(found["gram"], device=self.device)
+
     def cached_axes(
         self, name: str, rows: Rows, size: int | float, keep: int | float, ranks: Ranks = ALONE
     ) -> PrincipalAxes:
@@ -154,7 +163,7 @@ class Matrix:
         @cache
         def compute() -> dict[str, np.ndarray]:
             log.info("Computing the principal axes of %d x %d training values.", *rows.shape)
-            pca = principal_axes(rows, size, ranks)
+            pca = principal_axes(rows, size, ranks, self.training_gram() if rows is self.training else None)
             arrays = {"axes": pca.axes.cpu().numpy(), "variances": pca.variances.cpu().numpy()}
             return arrays | {"total": np.array([pca.total_variance])}
 

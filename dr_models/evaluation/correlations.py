@@ -10,7 +10,13 @@ from dr_models.dataset.complete import complete_block
 from dr_models.dataset.matrix import Matrix
 from dr_models.dataset.splits import Part
 from dr_models.networks.base import Network
-from dr_models.numerics.correlation import Differences, differences, factor_strips, streamed_strips
+from dr_models.numerics.correlation import (
+    Differences,
+    differences,
+    factor_strips,
+    gram_strips,
+    streamed_strips,
+)
 
 
 class PartCorrelations:
@@ -31,6 +37,10 @@ class PartCorrelations:
         matrix, genes = self._matrix, self._genes
         if len(self._rows) < 3 or len(genes) < 2:
             return [], torch.zeros(len(genes), dtype=torch.bool, device=matrix.device)
+        is_whole = self._part == Part.TRAINING and not matrix.incomplete[matrix.training.indices].any()
+        if is_whole and len(genes) == len(matrix.genes) and (gram := matrix.training_gram()) is not None:
+            sums = torch.stack([matrix.rows(rows)[0].sum(0) for rows in matrix.blocks(self._rows)]).sum(0)
+            return gram_strips(gram, sums, len(self._rows))
         columns = slice(None) if len(genes) == len(matrix.genes) else matrix.on_device(genes)
         return streamed_strips(
             lambda: (matrix.rows(rows)[0][:, columns] for rows in matrix.blocks(self._rows))

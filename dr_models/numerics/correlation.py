@@ -88,8 +88,20 @@ def streamed_strips(blocks: Callable[[], Iterable[Tensor]]) -> tuple[list[Tensor
         block = block - mean
         for strip, (left, right) in zip(strips, _strip_factors(block), strict=True):
             strip.addmm_(left, right)
-    scale = _reciprocal(torch.cat([strip.diagonal() for strip in strips]).sqrt())
-    for start, strip in zip(starts, strips, strict=True):
+    return _as_correlations(strips, torch.cat([strip.diagonal() for strip in strips]))
+
+
+def gram_strips(gram: Tensor, sums: Tensor, n_rows: int) -> tuple[list[Tensor], Tensor]:
+    """The same, from rows.T @ rows and the sums of rows that are nearly centred."""
+    rounding = 1e-5 * gram.diagonal() + 1e-10 * n_rows
+    gram.addr_(sums, sums, alpha=-1 / n_rows)
+    strips = [gram[start : start + _STRIP, start:].clone() for start in range(0, len(gram), _STRIP)]
+    return _as_correlations(strips, gram.diagonal() * (gram.diagonal() > rounding))
+
+
+def _as_correlations(strips: list[Tensor], squares: Tensor) -> tuple[list[Tensor], Tensor]:
+    scale = _reciprocal(squares.sqrt())
+    for start, strip in zip(range(0, len(scale), _STRIP), strips, strict=True):
         strip.mul_(scale[start:]).mul_(scale[start : start + _STRIP, None])
     return strips, scale > 0
 

@@ -38,7 +38,10 @@ class PrincipalAxes:
 
 
 def principal_axes(
-    rows: Rows, n_components: int | float | None = None, ranks: Ranks = ALONE
+    rows: Rows,
+    n_components: int | float | None = None,
+    ranks: Ranks = ALONE,
+    gram: torch.Tensor | None = None,
 ) -> PrincipalAxes:
     """The leading axes of rows that the caller has centred, on their device and in their precision.
 
@@ -46,6 +49,7 @@ def principal_axes(
     No more axes are returned than the numerical rank, and every rank gets the same ones.
     A few axes of a large float32 matrix on a CPU come from subspace iteration: they capture
     nearly all the variance that the exact ones do, but the last of them are mixtures.
+    With more rows than features, `gram` may give rows.T @ rows, if the caller has it already.
     """
     n_rows, n_features = rows.shape
     like = rows[:1]
@@ -54,7 +58,7 @@ def principal_axes(
         values, vectors, total = _scatter_eigenpairs(matrix.T, n_components, ranks)
         axes = orthonormalised(vectors.to(like.dtype) @ matrix)  # rounding leaves the weak ones oblique
     else:
-        values, vectors, total = _scatter_eigenpairs(rows, n_components, ranks)
+        values, vectors, total = _scatter_eigenpairs(rows, n_components, ranks, gram)
         axes = vectors.to(like.dtype)
     axes = (axes * axes.gather(1, axes.abs().argmax(1, keepdim=True)).sign()).contiguous()
     divisor = max(n_rows - 1, 1)
@@ -65,23 +69,23 @@ def principal_axes(
 def orthonormalised(rows: torch.Tensor) -> torch.Tensor:
     """Gram-Schmidt, by way of Cholesky, for rows that are nearly orthogonal already."""
     rows = rows / torch.linalg.vector_norm(rows, dim=1, keepdim=True)
-    factor = torch.linalg.cholesky(_gram(rows.T, ALONE))
+    factor = torch.linalg.cholesky(gram_matrix(rows.T, ALONE))
     return torch.linalg.solve_triangular(factor, rows, upper=False).contiguous()
 
 
 def _scatter_eigenpairs(
-    rows: Rows, n_components: int | float | None, ranks: Ranks
+    rows: Rows, n_components: int | float | None, ranks: Ranks, gram: torch.Tensor | None = None
 ) -> tuple[torch.Tensor, torch.Tensor, float]:
     """Of rows.T @ rows: the eigenvalues asked for, short of rounding error, their vectors, and the trace."""
     like, size = rows[:1], rows.shape[1]
     widths = _subspace_widths(like, n_components)
-    if isinstance(n_components, int) and widths and 4 * _PRODUCTS * widths[0] < size:
+    if gram is None and isinstance(n_components, int) and widths and 4 * _PRODUCTS * widths[0] < size:
         # A few passes over the rows cost less than their Gram matrix.
         squares = sum(float(block.norm(dim=1).double().square().sum()) for block in _blocks(rows, ranks))
         total = float(ranks.sum(torch.tensor(squares, dtype=torch.float64)))
         values, vectors = _iterate(lambda basis: _streamed_product(rows, basis, ranks), size, widths[0])
     else:
-        gram = _gram(rows, ranks)
+        gram = gram_matrix(rows, ranks) if gram is None else gram
         total = float(gram.diagonal().double().sum())
         values, vectors = _eigenpairs(gram, total, widths, n_components)
     rounding = 4 * torch.finfo(like.dtype).eps + _SOLVER_ERROR * torch.finfo(values.dtype).eps
@@ -102,7 +106,7 @@ def _blocks(rows: Rows, ranks: Ranks) -> Iterator[torch.Tensor]:
         yield rows[start : start + BLOCK_ROWS]
 
 
-def _gram(rows: Rows, ranks: Ranks) -> torch.Tensor:
+def gram_matrix(rows: Rows, ranks: Ranks) -> torch.Tensor:
     """rows.T @ rows, of which only one triangle is multiplied out."""
     size = rows.shape[1]
     gram = rows[:1].new_zeros(size, size)

@@ -1,8 +1,10 @@
+import h5py
 import numpy as np
 import pytest
 from sklearn.decomposition import PCA
 
 from dr_models import UserError, load_encoder, r_difference_95, read_expression
+from dr_models.data.simulate import Simulation
 
 
 @pytest.mark.parametrize("model", ["ae_plain", "avae", "cica"])
@@ -46,3 +48,14 @@ def test_a_moved_compendium_is_fine_and_another_is_not(fit, evaluate, altered):
     with pytest.raises(UserError, match="expression values"):
         evaluate(run, data_path=altered(lambda values, samples: values.__imul__(1.01)))
     assert evaluate(run, data_path=moved) == before
+
+
+def test_the_floor_with_more_rows_than_genes(fit, evaluate, tmp_path):
+    Simulation(n_genes=30, n_programs=3).write_compendium(tmp_path / "tall.h5", 200)
+    with h5py.File(tmp_path / "tall.h5", "r+") as file:
+        file["expression"][:, 4] = 7.1
+    run = fit("pca", "data.path=tall.h5")
+    parts = np.loadtxt(run.path / "split.tsv", str, delimiter="\t", skiprows=1, usecols=3)
+    study = read_expression(tmp_path / "tall.h5")
+    expected = r_difference_95(study[parts == "test"], study[parts == "training"])
+    assert evaluate(run)["test"]["r_difference_95_floor"] == pytest.approx(expected, abs=2e-5)
