@@ -1,5 +1,5 @@
 # @package _global_
-# For few labelled samples, or a second cohort. docs/transfer.md has what it gains and what it costs.
+# The recipe that came closest to the genes in predicting phenotypes; docs/transfer.md has its figures.
 defaults:
   - override /model: programs
 

@@ -51,9 +51,14 @@ def test_trials_of_any_size_are_ranked_by_the_benchmarks_gain(scored, settings, 
     assert set(split["part"][split["study"] == scored]) == {"excluded"}
 
 
-def test_weights_that_have_seen_the_study_are_refused(scored, settings, fit, tmp_path):
+def test_weights_that_have_seen_the_study_are_refused(scored, settings, fit, altered, tmp_path):
+    def replace(values, samples):
+        rows = (samples["study"] == scored).to_numpy()
+        values[rows] = np.random.default_rng(0).normal(values.mean(0), values.std(0), values[rows].shape)
+
     parent = fit("ae", name="parent")
-    assert run_trial(settings(f"init_from={parent.path}", model="ae"), 0, []) == np.inf
+    tuned = settings(f"init_from={parent.path}", f"data.path={altered(replace)}", model="ae")
+    assert run_trial(tuned, 0, []) == np.inf
     record = json.loads((tmp_path / "checkpoints" / "s" / "0" / "trial.json").read_text())
     assert "training on samples of mine" in record["error"].replace("'", "")
 
