@@ -7,7 +7,7 @@ def train(context: typer.Context) -> None:
     """Train an encoder on a compendium.
 
     Settings are Hydra overrides; `--cfg job` shows them all, and -m sweeps over lists.
-    The models are ae, ae_plain, avae, cica and pca.
+    The models are ae, ae_plain, avae, cica, pca and programs.
 
     \b
     Examples:

@@ -9,6 +9,8 @@ from dr_models.dataset.batches import Batch
 from dr_models.models.base import supported_latents
 from dr_models.models.gradient import AxesModel, count_axes
 
+_FULL_RATE_INPUTS = 512
+
 
 class Autoencoder(AxesModel):
     def __init__(
@@ -31,6 +33,16 @@ class Autoencoder(AxesModel):
             "n_hidden": self.n_hidden or n_axes,
         }
         return {"name": "residual", **sizes}
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        """A step moves a unit in proportion to its number of inputs, so wide layers take smaller ones."""
+        slowed: dict[float, list[Tensor]] = {}
+        for weight in self.network.parameters():
+            slowed.setdefault(max(weight[0].numel() / _FULL_RATE_INPUTS, 1), []).append(weight)
+        return [
+            {"params": weights, "lr": self.lr / factor, "weight_decay": self.weight_decay * factor}
+            for factor, weights in slowed.items()
+        ]
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         noise = self.normal(batch, batch.inputs.shape[1])

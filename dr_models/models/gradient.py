@@ -66,8 +66,11 @@ class GradientModel(EncoderModel):
         size = self.batch_size(len(order))
         return Batches(self.examples, order[self.progress.batch * size :], size, self.job.ranks)
 
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        return [{"params": self.network.parameters()}]
+
     def configure_optimizers(self) -> Ranger:
-        optimizer = Ranger(self.network.parameters(), self.lr, self.weight_decay)
+        optimizer = Ranger(self.parameter_groups(), self.lr, self.weight_decay)
         if self.optimizer_states:
             optimizer.load_state_dict(self.optimizer_states.pop())
         return optimizer

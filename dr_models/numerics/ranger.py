@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
-from torch import Tensor
 from torch.optim.adam import adam
 
 BETAS = (0.95, 0.999)
@@ -17,7 +16,7 @@ LOOKAHEAD_SHARE = 0.5
 class Ranger(torch.optim.Optimizer):
     """RAdam is Adam at a corrected rate, so torch's fused Adam does the work in one pass over the weights."""
 
-    def __init__(self, parameters: Iterable[Tensor], lr: float = 1e-3, weight_decay: float = 0.0) -> None:
+    def __init__(self, parameters: Iterable[Any], lr: float = 1e-3, weight_decay: float = 0.0) -> None:
         super().__init__(parameters, {"lr": lr, "weight_decay": weight_decay, "step": 0})
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:

@@ -7,7 +7,7 @@ import torch
 from dr_models.encoder.activity import Activity
 from dr_models.encoder.frozen import FrozenEncoder
 from dr_models.networks.base import Network
-from dr_models.networks.linear import Mixture, Orthogonal
+from dr_models.networks.linear import Mixture, Orthogonal, Programs
 
 ENDS = ("high", "low")
 _LATENTS_WITH_ALL_REFERENCES = 256  # a larger network takes fewer, since each costs a pass for every latent
@@ -18,6 +18,8 @@ def gene_weights(encoder: FrozenEncoder) -> pd.DataFrame:
     network = encoder.network
     if isinstance(network, Orthogonal):
         weights = network.axes
+    elif isinstance(network, Programs):
+        weights = network.filters
     elif isinstance(network, Mixture):
         weights = torch.nn.functional.pad(network.components, (0, 0, 0, 1), value=1.0)  # then the mean's
     else:
