@@ -17,6 +17,7 @@ BUILT_IN_SAMPLES = 3000
 
 _SAMPLES_A_STUDY = 60
 _NOISE = 0.25
+_LINEAGE_EFFECT = 0.8
 _STUDY_EFFECT = 0.12
 _PHENOTYPE_SAMPLES = 48
 
@@ -29,9 +30,10 @@ def count_programs(n_samples: int, n_genes: int) -> int:
 class Simulation:
     """One simulated biology, from which any number of studies can be drawn.
 
-    Each program moves a few genes in proportion to its activity. Once that activity is far from
-    its usual level, up or down, a second set of genes responds: no linear model predicts those from
-    the first. Each study shifts every gene a little, and each sample has an overall level and noise.
+    Studies alternate between two lineages, which differ in every gene. Each program moves a few genes in
+    proportion to its activity, and a second set of genes up in one lineage and down in the other: no linear
+    model predicts those from the first. Each study shifts every gene a little, and each sample has an
+    overall level and noise.
     """
 
     def __init__(self, n_genes: int, n_programs: int, seed: int = 0) -> None:
@@ -43,14 +45,15 @@ class Simulation:
         self.baseline = rng.normal(7.5, 1.5, n_genes).clip(4, 12).astype(np.float32)
         self.programs = _sparse_weights(rng, n_programs, n_genes, size=0.5)
         self.responses = _sparse_weights(rng, n_programs, n_genes, size=0.15)
+        self.lineage_effect = rng.choice(np.array([-_LINEAGE_EFFECT, _LINEAGE_EFFECT], np.float32), n_genes)
 
     def study(self, number: int, n_samples: int, shift: np.ndarray | float = 0.0) -> np.ndarray:
         """Log2 expression of one study; `shift` is added to the samples x programs activities."""
         rng = np.random.default_rng([self.seed, 1, number])
         activities = (rng.normal(size=(n_samples, self.programs.shape[0])) + shift).astype(np.float32)
-        stress = np.maximum(np.abs(activities) - 0.5, 0) * 2
+        lineage = 1 if number % 2 else -1
         values = rng.standard_normal((n_samples, len(self.genes)), np.float32) * _NOISE
-        values += activities @ self.programs + stress @ self.responses
+        values += activities @ self.programs + lineage * (activities @ self.responses + self.lineage_effect)
         values += self.baseline + rng.standard_normal(len(self.genes), np.float32) * _STUDY_EFFECT
         values += rng.standard_normal((n_samples, 1), np.float32) * 0.2
         return values
@@ -78,7 +81,7 @@ class Simulation:
             shift[labels == "case", number // 2] = 3.0 if pair == "strong" else 1.8
             samples = pd.DataFrame({"sample": [f"{name}-{row + 1}" for row in range(len(labels))]})
             with write_compendium(folder / f"{name}.h5", self.genes, samples.assign(study=name)) as writer:
-                writer.append(self.study(2**31 + number, len(labels), shift))
+                writer.append(self.study(2**31 + 2 * number, len(labels), shift))
             write_table(folder / f"{name}.samples.tsv", samples.assign(label=labels))
         write_table(folder / "index.tsv", index)
         write_text(folder / "programs.gmt", "".join(self._gene_sets()))

@@ -25,8 +25,8 @@ class GradientModel(EncoderModel):
         self._batch_size = None if batch_size is None else checks.whole("model.batch_size", batch_size)
 
     def batch_size(self, n_training: int) -> int:
-        """Over all ranks. Left open, it is the largest of 128 to 1,024 that leaves 32 steps an epoch."""
-        return self._batch_size or max([128, *(size for size in (256, 512, 1024) if n_training >= 32 * size)])
+        """Over all ranks. Left open, it is the largest of 128 to 1,024 that leaves 80 steps an epoch."""
+        return self._batch_size or max([128, *(size for size in (256, 512, 1024) if n_training >= 80 * size)])
 
     def count_steps(self, max_epochs: int | None, max_steps: int) -> int | None:
         """How many are left under Lightning's limits, where -1 is none; None if there is no end."""

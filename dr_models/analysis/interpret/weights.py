@@ -7,7 +7,8 @@ import torch
 from dr_models.encoder.activity import Activity
 from dr_models.encoder.frozen import FrozenEncoder
 from dr_models.networks.base import Network
-from dr_models.networks.linear import Mixture, Orthogonal, Programs
+from dr_models.networks.linear import Mixture, Orthogonal
+from dr_models.networks.programs import Programs
 
 ENDS = ("high", "low")
 _LATENTS_WITH_ALL_REFERENCES = 256  # a larger network takes fewer, since each costs a pass for every latent
