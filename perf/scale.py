@@ -61,10 +61,11 @@ def paper_size() -> None:
 
 
 def gain() -> None:
-    metrics = runs.evaluate(runs.run("gain", runs.simulated(30_000, runs.PAPER[1]), "trainer.max_epochs=30"))
+    metrics = runs.evaluate(runs.run("gain", runs.simulated(30_000, 5000), "trainer.max_epochs=13"))
     ours, pca = metrics["test"]["mse"], metrics["pca"]["test"]["mse"]
     print_table(
-        "ae at 1,024 latents on 30,000 x 19,863", [{"test MSE": ours, "PCA": pca, "gain": 1 - ours / pca}]
+        "ae at 1,024 latents on 30,000 x 5,000, 13 epochs",
+        [{"test MSE": ours, "PCA": pca, "gain": 1 - ours / pca}],
     )
 
 

@@ -13,6 +13,8 @@ _FULL_RATE_INPUTS = 512
 
 
 class Autoencoder(AxesModel):
+    CLIP = 2.0  # gated layers multiply, so one spike can run away
+
     def __init__(
         self, n_latent: int, n_axes: int | None, n_hidden: int | None, input_noise: float, **training: Any
     ) -> None:

@@ -1,6 +1,6 @@
 """Models that learn by gradient descent."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -16,6 +16,7 @@ from dr_models.numerics.ranger import Ranger
 
 class GradientModel(EncoderModel):
     FREE_ON_RESUME = frozenset({"patience"})
+    CLIP: ClassVar[float | None] = None  # see Ranger
 
     def __init__(self, lr: float, weight_decay: float, batch_size: int | None, patience: int) -> None:
         super().__init__()
@@ -70,7 +71,7 @@ class GradientModel(EncoderModel):
         return [{"params": self.network.parameters()}]
 
     def configure_optimizers(self) -> Ranger:
-        optimizer = Ranger(self.parameter_groups(), self.lr, self.weight_decay)
+        optimizer = Ranger(self.parameter_groups(), self.lr, self.weight_decay, self.CLIP)
         if self.optimizer_states:
             optimizer.load_state_dict(self.optimizer_states.pop())
         return optimizer

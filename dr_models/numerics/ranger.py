@@ -11,13 +11,21 @@ BETAS = (0.95, 0.999)
 EPS = 1e-5
 LOOKAHEAD_STEPS = 6
 LOOKAHEAD_SHARE = 0.5
+_UNCLIPPED_STEPS = 20  # behind a layer that starts at zero, the first gradients are zero too
 
 
 class Ranger(torch.optim.Optimizer):
     """RAdam is Adam at a corrected rate, so torch's fused Adam does the work in one pass over the weights."""
 
-    def __init__(self, parameters: Iterable[Any], lr: float = 1e-3, weight_decay: float = 0.0) -> None:
-        super().__init__(parameters, {"lr": lr, "weight_decay": weight_decay, "step": 0})
+    def __init__(
+        self,
+        parameters: Iterable[Any],
+        lr: float = 1e-3,
+        weight_decay: float = 0.0,
+        clip: float | None = None,
+    ) -> None:
+        """`clip` limits each weight's gradient to so many times its usual norm."""
+        super().__init__(parameters, {"lr": lr, "weight_decay": weight_decay, "clip": clip, "step": 0})
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         loss = closure() if closure else None
@@ -36,6 +44,8 @@ class Ranger(torch.optim.Optimizer):
                 self.state[weight] = {**moments, "slow": weight.detach().clone()}
             if weight.ndim > 1:
                 weight.grad -= weight.grad.mean(1, keepdim=True)
+        if group["clip"]:
+            self._clip(weights, group["clip"], step)
         means, squares, slow = ([self.state[w][name] for w in weights] for name in ("mean", "square", "slow"))
         rectifier = _rectifier(step)
         adam(
@@ -58,6 +68,16 @@ class Ranger(torch.optim.Optimizer):
         if step % LOOKAHEAD_STEPS == 0:
             torch._foreach_lerp_(slow, weights, LOOKAHEAD_SHARE)
             torch._foreach_copy_(weights, slow)
+
+    def _clip(self, weights: list[Any], limit: float, step: int) -> None:
+        """The second moment is slow to follow a spike, whose steps would be many times the rate."""
+        gradients = [weight.grad for weight in weights]
+        norms, state = torch.stack(torch._foreach_norm(gradients)), self.state[weights[0]]
+        if step > _UNCLIPPED_STEPS:
+            allowed = norms.minimum(limit * state["usual_norms"].to(norms))
+            torch._foreach_mul_(gradients, list((allowed / norms).nan_to_num(1.0)))
+            norms = state["usual_norms"].to(norms).lerp(allowed, 0.05)
+        state["usual_norms"] = norms
 
 
 def _rectifier(step: int) -> float:

@@ -21,3 +21,18 @@ def test_follows_the_library_implementation(weight_decay):
 
     theirs = weights_after(LibraryRanger)
     torch.testing.assert_close(weights_after(Ranger), theirs, rtol=0, atol=1e-7)
+
+
+def test_clipping_bounds_the_steps_after_a_spike():
+    def distance(clip):
+        torch.manual_seed(0)
+        weight = torch.zeros(50, requires_grad=True)
+        optimizer = Ranger([weight], lr=1.0, clip=clip)
+        for step in range(336):
+            if step == 300:
+                before = weight.detach().clone()
+            weight.grad = torch.randn(50) * (1e4 if step == 300 else 1)
+            optimizer.step()
+        return (weight - before).norm()
+
+    assert distance(2.0) < distance(None) / 2
