@@ -1,0 +1,50 @@
+name: avae
+seed: 0
+resume: false
+init_from: null
+rank_by:
+  studies: null
+  only: []
+  n_repeats: 5
+  harmonise: sample
+model:
+  name: avae
+  n_latent: 3
+  n_axes: 6
+  hidden:
+  - 4
+  kl_weight: 0.01
+  adversarial_weight: 0.0003
+  discriminator_weight: 0.02
+  lr: 0.002
+  weight_decay: 0.1
+  batch_size: 8
+  patience: 30
+data:
+  path: compendium.h5
+  split: sample
+  validation: 0.15
+  test: 0.15
+  seed: 0
+  exclude_studies: []
+  stream: auto
+  cache: .dr_models_cache
+trainer:
+  max_epochs: 2
+  max_steps: -1
+  accelerator: cpu
+  devices: 1
+  num_nodes: 1
+  precision: auto
+  strategy: auto
+  enable_progress_bar: true
+overrides:
+- model=avae
+- name=avae
+- data.path=compendium.h5
+- trainer.accelerator=cpu
+- model.n_latent=3
+- model.batch_size=8
+- trainer.max_epochs=2
+- model.n_axes=6
+- model.hidden=[4]

@@ -1,0 +1,78 @@
+"""Files of every released format, made from simulated data, which every later version must open whole."""
+
+import json
+import shutil
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from dr_models import UserError, load_encoder, load_predictor, read_expression
+from dr_models.cli.settings import compose_settings
+from dr_models.data.compendium import open_compendium
+from dr_models.training.folder import RunFolder
+from dr_models.training.run import train
+
+STORED = Path(__file__).with_name("stored")
+RUNS = sorted(path.relative_to(STORED) for path in STORED.glob("*/checkpoints/*"))
+
+
+@pytest.fixture
+def stored(tmp_path):
+    return shutil.copytree(STORED, tmp_path / "stored")
+
+
+def test_the_compendium_opens():
+    compendium = open_compendium(STORED / "1" / "compendium.h5")
+    values = np.vstack([block for _, block in compendium.blocks()])
+    assert values.shape == (60, 40)
+    assert np.isnan(values).sum() == 30
+    assert compendium.samples["patient"].nunique() == 30
+
+
+@pytest.mark.parametrize("run", RUNS, ids=str)
+def test_encoders_give_their_latents(run):
+    study = read_expression(STORED / run.parts[0] / "compendium.h5")
+    expected = np.loadtxt(STORED / run / "latents.txt")
+    encoder = load_encoder(STORED / run / "encoder")
+    np.testing.assert_allclose(encoder.transform(study[:8]), expected, atol=1e-5)
+    assert encoder.frozen.seen(study).sum() == (STORED / run / "split.tsv").read_text().count("training")
+
+
+@pytest.mark.parametrize("run", RUNS, ids=str)
+def test_checkpoints_evaluate_and_resume(run, stored, evaluate, monkeypatch):
+    monkeypatch.chdir(stored / run.parts[0])
+    folder, before = RunFolder(stored / run), json.loads((stored / run / "metrics.json").read_text())
+    assert evaluate(folder, data_path=Path("compendium.h5"))["test"] == pytest.approx(
+        before["test"], abs=1e-3
+    )
+    train(compose_settings("train", *folder.settings()["overrides"], "resume=true", "trainer.max_epochs=3"))
+    assert folder.load("last")["epoch"] == (3 if "training" in before else 0)
+
+
+def test_the_predictor_gives_its_probabilities():
+    found = load_predictor(STORED / "1" / "predictor").predict(
+        read_expression(STORED / "1" / "compendium.h5")
+    )
+    expected = pd.read_csv(STORED / "1" / "predictions.tsv", sep="\t")
+    np.testing.assert_allclose(found["p_case"], expected["p_case"], atol=1e-5)
+
+
+def test_newer_formats_are_refused(stored):
+    folder = stored / "1"
+    with h5py.File(folder / "compendium.h5", "r+") as file:
+        file.attrs["format_version"] = 99
+    torch.save({"format_version": 99}, folder / "checkpoints/ae/best.ckpt")
+    for name in ("checkpoints/ae/encoder/config.json", "predictor/predictor.json"):
+        (folder / name).write_text('{"format_version": 99}')
+    for open_it in (
+        lambda: open_compendium(folder / "compendium.h5"),
+        lambda: RunFolder(folder / "checkpoints/ae").load("best"),
+        lambda: load_encoder(folder / "checkpoints/ae/encoder"),
+        lambda: load_predictor(folder / "predictor"),
+    ):
+        with pytest.raises(UserError, match="newer"):
+            open_it()
