@@ -12,7 +12,7 @@ demo: $(INSTALLED)
 	$(PYTHON) -m dr_models.cli demo
 
 test: $(DEVELOPING)
-	$(PYTHON) -m pytest --numprocesses auto --maxprocesses 8
+	$(PYTHON) -m pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 
 lint: $(DEVELOPING)
 	$(PYTHON) -m ruff check .

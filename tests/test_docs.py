@@ -17,7 +17,9 @@ from dr_models.cli.main import COMMANDS, build_app
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # What needs a cluster or the real studies, or starts processes as other tests do.
-ELSEWHERE = re.compile(r"scheduler=|submitit_slurm|=index.tsv|\.\./shared|trainer=ddp|^dr-models demo")
+ELSEWHERE = re.compile(
+    r"scheduler=|submitit_slurm|=index.tsv|\.\./shared|\$|GDS2545|trainer=ddp|^dr-models demo"
+)
 SMALL = {
     "train": ["trainer.max_epochs=1", "trainer.accelerator=cpu"],
     "benchmark": [

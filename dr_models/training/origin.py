@@ -81,7 +81,7 @@ def find_origin(
 def _refuse_overwriting(folder: RunFolder, resume: bool) -> None:
     if folder.is_sweep:
         raise UserError(f"{folder.path} holds a sweep. Choose another name.")
-    if outer := [path for path in folder.path.parents[:-1] if RunFolder(path).has_work]:
+    if outer := [path for path in folder.path.parents[:-1] if (path / "config.yaml").exists()]:
         raise UserError(f"{folder.path} would lie inside the run {outer[0]}. Choose another name.")
     if folder.has_work and not resume:
         raise UserError(
