@@ -29,7 +29,7 @@ ADONIS = """
 suppressMessages(library(vegan))
 groups <- factor(x[, 1]); distances <- dist(x[, -1])
 run <- function(count) system.time(fit <<- adonis2(distances ~ groups, permutations = count))[[3]]
-fixed <- run(1)
+fixed <- min(run(1), run(1))
 result <- c(fixed + (run({count}) - fixed) * {scale}, fit$F[1])
 """
 
@@ -72,7 +72,7 @@ def permanova() -> None:
     rows = [compare_permanova(*size) for size in [(100, 550, 4), (2000, 550, 4), (2000, 5000, 10)]]
     print_table(
         f"PERMANOVA, {PERMUTATIONS} permutations, after warm-up. Peers are given the distances, "
-        "free of charge. At 2,000 samples vegan's time is scaled up from 4 permutations and "
+        "free of charge. At 2,000 samples vegan's time is scaled up from 99 permutations and "
         "that of scikit-bio's Cython engine from 199.",
         rows,
     )
@@ -99,7 +99,7 @@ def compare_permanova(n_samples: int, n_features: int, n_groups: int) -> dict[st
         peers[f"scikit-bio, {engine} (s)"] = fixed + (seconds - fixed) * (PERMUTATIONS - 1) / (count - 1)
         statistics.append(fit["test statistic"])
     if n_features < 1000:  # R's dist alone takes minutes on the widest problem
-        count = PERMUTATIONS if small else 4
+        count = PERMUTATIONS if small else 99
         script = ADONIS.format(count=count, scale=(PERMUTATIONS - 1) / (count - 1))
         peers["vegan (s)"], statistic = run_r(script, np.column_stack([groups, x]))
         statistics.append(statistic)

@@ -1,5 +1,7 @@
 """What a job needs in memory, and what may be copied to the device."""
 
+import ctypes
+import platform
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +14,7 @@ from dr_models.models.gradient import GradientModel
 from dr_models.networks.catalogue import build_network
 
 _CPU_COPY = 2**30  # above this, a private copy costs more than it saves over the shared memory map
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 _COPIES_OF_WEIGHTS = 6  # themselves, gradients, two moments, Lookahead's, and the best so far
 
 
@@ -71,3 +74,11 @@ class Budget:
         holds = self.stream is False or (self.stream == "auto" and n_bytes <= min(self.spare, self.most))
         self.spare -= n_bytes * holds
         return holds
+
+
+def reuse_freed_memory() -> None:
+    """Have glibc keep what a step frees. Getting it back from the system takes a tenth of the next step."""
+    if platform.libc_ver()[0] == "glibc":
+        set_option = ctypes.CDLL(None).mallopt
+        set_option(_M_MMAP_THRESHOLD, 2**27)
+        set_option(_M_TRIM_THRESHOLD, 2**30)

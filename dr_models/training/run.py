@@ -21,6 +21,7 @@ from dr_models.training.devices import Devices, is_launched_rank, make_trainer, 
 from dr_models.training.folder import RUNS, Checkpoint, RunFolder
 from dr_models.training.keeper import Keeper
 from dr_models.training.launch import launch
+from dr_models.training.memory import reuse_freed_memory
 from dr_models.training.origin import find_origin
 from dr_models.training.settings import checked
 from dr_models.training.signals import Stopped, StopRequest, noting_signals
@@ -133,6 +134,7 @@ def _fit(
                 loop.max_epochs = trainer.max_epochs - progress.epoch
             if trainer.max_steps != -1:
                 loop.epoch_loop.max_steps = trainer.max_steps - progress.step
+            reuse_freed_memory()
             trainer.fit(model)
             if progress.history[-1]["step"] < progress.step:
                 trainer.validate(model, verbose=False)
