@@ -12,6 +12,8 @@ from dr_models.networks.layers import ACTIVATIONS
 
 
 class PlainModel(GradientModel):
+    NEEDS_PCA = False
+
     def __init__(self, n_latent: int, hidden: list[int] | None, activation: str, **training: Any) -> None:
         super().__init__(**training)
         self.save_hyperparameters(logger=False)

@@ -59,6 +59,7 @@ class EncoderModel(LightningModule):
 
     # The settings that may change when a run is resumed.
     FREE_ON_RESUME: ClassVar[frozenset[str]] = frozenset()
+    NEEDS_PCA: ClassVar[bool] = True  # to start; it counts in the estimate of memory
 
     network: Network
     architecture: dict[str, Any]
@@ -75,9 +76,6 @@ class EncoderModel(LightningModule):
     def plan(self, n_genes: int, rank: int) -> dict[str, Any]:
         """The architecture for training rows of this rank."""
         raise NotImplementedError
-
-    def n_axes_needed(self, architecture: dict[str, Any]) -> int:
-        return architecture.get("n_axes", 0)
 
     def start(self, job: Job) -> None:
         """Make the network, with the weights that it has before any training step."""

@@ -37,9 +37,6 @@ class IcaModel(EncoderModel):
             "n_latent": min(size if type(size) is int else _SHARED_AXES, rank) + 1,
         }
 
-    def n_axes_needed(self, architecture: dict[str, Any]) -> int:
-        return max(architecture["n_latent"], _SHARED_AXES)
-
     def start(self, job: Job) -> None:
         matrix = job.matrix
         weights = None if self.standardize else matrix.scaler.scale

@@ -15,9 +15,6 @@ class PcaModel(EncoderModel):
     def plan(self, n_genes: int, rank: int) -> dict[str, Any]:
         return {"name": "orthogonal", "n_genes": n_genes, "n_latent": supported_latents(self.n_latent, rank)}
 
-    def n_axes_needed(self, architecture: dict[str, Any]) -> int:
-        return architecture["n_latent"]
-
     def start(self, job: Job) -> None:
         pca = job.matrix.principal_axes(self.n_latent)
         network = self.build(self.plan(len(job.matrix.genes), len(pca.axes)))

@@ -34,7 +34,7 @@ def needs(
         width = n_genes + sum(len(weight) for weight in network.parameters() if weight.ndim == 1)
         n_rows = min(model.batch_size(n_training), n_training) // n_ranks
         values["a batch (lower model.batch_size)"] = 4 * n_rows * width
-    if model.n_axes_needed(architecture):
+    if model.NEEDS_PCA:
         side = min(n_training, n_genes)
         squares = 10 if device.type == "cuda" else 3  # CUDA solves it whole, in float64
         rows = n_training * n_genes if n_training <= n_genes else 0
