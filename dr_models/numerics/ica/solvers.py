@@ -13,10 +13,8 @@ from dr_models.numerics.ica.passes import WhiteGenes
 
 Steps = Iterator[torch.Tensor | None]
 
-_OPENING_STEPS = 2
 _STEP_SIZE, _MOMENTUM = 1.4, 0.82
-_PERIOD = 4  # momentum steps between looks at the sources' mean strength
-_LEAST_GAIN = 0.007  # momentum ends when that has grown by a smaller share
+_LEAST_GAIN = 0.001  # momentum ends when two steps add a smaller share to the sources' strength
 _MOST_STEPS = 96
 _MEMORY = 5  # of L-BFGS
 _LEAST_CURVATURE = 0.04  # a pair of Gaussian sources has none
@@ -34,8 +32,8 @@ def fastica(genes: WhiteGenes, rotation: torch.Tensor, tol: float) -> Steps:
 
 def lbfgs(genes: WhiteGenes, rotation: torch.Tensor, tol: float) -> Steps:
     """FastICA's leaps away from the start, momentum across the plateaus, and L-BFGS to settle."""
-    for _ in range(_OPENING_STEPS):
-        rotation = _fastica_step(genes.rough(rotation))[0] @ rotation
+    for half in (0, 1):
+        rotation = _fastica_step(genes.half(rotation, half))[0] @ rotation
         yield None
     rotation = yield from _glide(genes, rotation)
     yield from _settle(genes, rotation, tol)
@@ -46,40 +44,49 @@ SOLVERS = {"lbfgs": lbfgs, "fastica": fastica}
 
 def _glide(genes: WhiteGenes, rotation: torch.Tensor) -> Generator[None, None, torch.Tensor]:
     """Heavy-ball steps. Momentum also averages out the noise of alternating between halves of the genes."""
-    velocity = torch.zeros_like(rotation)
-    strength, before = None, 0.0
-    for step in range(1, _MOST_STEPS + 1):
+    velocity, sizes = torch.zeros_like(rotation), []
+    strength = last_newton = None
+    for step in range(_MOST_STEPS):
         update = genes.half(rotation, step % 2)
         yield None
-        strength = update.diagonal() if strength is None else (strength + update.diagonal()) / 2
+        strength = update.diagonal() if strength is None else strength.lerp(update.diagonal(), 0.5)
         gradient, curvature = _derivatives(update, strength)
-        velocity.mul_(_MOMENTUM).addcdiv_(gradient, curvature.clamp_min_(_LEAST_CURVATURE), value=-_STEP_SIZE)
+        newton = gradient.div_(curvature.clamp_min_(_LEAST_CURVATURE))
+        sizes.append(float(torch.linalg.vector_norm(update.diagonal(), 1)))
+        if step >= 3 and sum(sizes[-2:]) < sum(sizes[-4:-2]) * (1 + _LEAST_GAIN):
+            # Go on from between the last two points, each of which leans towards one half.
+            return _turned(rotation, _shortened((velocity + newton + last_newton) / -2))
+        # Momentum builds up slowly, or it would swing about an optimum that is near.
+        momentum, last_newton = min((step + 1) / (step + 5), _MOMENTUM), newton
+        velocity.mul_(momentum).sub_(newton, alpha=min(0.85 * (1 + momentum), _STEP_SIZE))
         rotation = _turned(rotation, _shortened(velocity))
-        if step % _PERIOD == 0:
-            if (mean := float(strength.abs().mean())) < before * (1 + _LEAST_GAIN):
-                break
-            before = mean
     return rotation
 
 
 def _settle(genes: WhiteGenes, rotation: torch.Tensor, tol: float) -> Steps:
     """L-BFGS on the rotation, preconditioned as FastICA is: the idea of Picard-O (Ablin et al. 2018)."""
-    memory, measure = _InverseHessian(), genes.rough
+    memory, is_exact, before = _InverseHessian(), False, 0.0
     threshold = tol  # for the expected change, below which the real test is worth its cost
     while True:
-        update = measure(rotation)
-        yield None
+        rotation = _tidied(rotation) if is_exact else rotation
+        update = genes.exact(rotation) if is_exact else genes.rough(rotation)
         gradient, curvature = _derivatives(update, update.diagonal())
         expected = _expected_change(gradient, curvature)
-        if expected < threshold:
-            rotation = _tidied(rotation)
-            turn, change = _fastica_step(genes.exact(rotation))
+        if expected >= threshold:
+            yield None
+        elif not is_exact:
+            yield None
+            is_exact = True
+            continue
+        else:
+            turn, change = _fastica_step(update)
             yield rotation if change < tol else None
             if change > 100 * tol:  # Stationary, but no fixed point of FastICA, whose own step leads away.
-                rotation, memory, threshold = turn @ rotation, _InverseHessian(), tol
+                rotation, memory, threshold, is_exact = turn @ rotation, _InverseHessian(), tol, False
                 continue
             threshold = 0.9 * expected * tol / max(change, tol)
-        measure = genes.exact if expected < _ROUGH_LIMIT else genes.rough
+        # A rough pass is wasted if, at the present rate, the next point is the one to test.
+        is_exact, before = expected < _ROUGH_LIMIT or 2 * expected**2 < threshold * before, expected
         rotation = _turned(rotation, memory.step(gradient, curvature.clamp_min_(_LEAST_CURVATURE)))
 
 
