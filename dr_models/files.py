@@ -17,9 +17,23 @@ if TYPE_CHECKING:
 _DRAFT = ".partial-"
 
 
-def refuse_existing(path: Path, overwrite: bool) -> None:
-    """Stop before any work is done if `path` already holds something."""
-    if not overwrite and path.exists() and (path.is_file() or any(path.iterdir())):
+def check_output_file(path: Path, overwrite: bool, *inputs: Path | None) -> None:
+    """Stop before any work is done if writing `path` would fail or lose something."""
+    if path.is_dir():
+        raise UserError(f"{path} is a folder. Give -o the name of a new file.")
+    if path.exists() and any(source and source.exists() and path.samefile(source) for source in inputs):
+        raise UserError(f"{path} is an input. Give -o the name of a new file.")
+    _refuse_replacing(path, path.exists() and not overwrite)
+
+
+def check_output_folder(path: Path, overwrite: bool) -> None:
+    if path.is_file():
+        raise UserError(f"{path} is a file. Give -o the name of a folder.")
+    _refuse_replacing(path, any(path.glob("*")) and not overwrite)
+
+
+def _refuse_replacing(path: Path, is_taken: bool) -> None:
+    if is_taken:
         raise UserError(f"{path} already exists. Choose another output, or pass --overwrite.")
 
 

@@ -23,7 +23,8 @@ from threadpoolctl import threadpool_limits
 
 from dr_models.benchmark.classifiers import GIVE_UP, INNER_FOLDS, L1_RATIOS, RIDGE_RATIO, tune
 from dr_models.benchmark.folds import outer_splits, permute_labels, stratified_splits
-from dr_models.benchmark.studies import LabelledStudy, read_index
+from dr_models.benchmark.index import read_index
+from dr_models.benchmark.studies import LabelledStudy
 from dr_models.data.genes import align_genes
 from dr_models.data.readers import read_expression
 from dr_models.numerics.logistic.design import Split, by_feature, make_design

@@ -11,7 +11,6 @@ import pandas as pd
 
 from dr_models.data.patients import PATIENT_COLUMNS
 from dr_models.data.readers import ExpressionFile
-from dr_models.data.scale import to_log2
 from dr_models.data.tables import match_samples, read_table, with_names
 from dr_models.encoder.frozen import FrozenEncoder
 from dr_models.errors import UserError, examples
@@ -57,13 +56,10 @@ def read_samples(
     return features, table
 
 
-def encode(features: pd.DataFrame, source: Source) -> tuple[pd.DataFrame, str]:
-    """The latents of `source.encoder`, and a sentence about them for the report."""
-    encoder = source.frozen
-    assert encoder is not None
-    logged = to_log2(features, source.scale, str(source.path))
-    latents = pd.DataFrame(encoder.encode(logged), features.index, encoder.latent_names, dtype=float)
+def encode(log2: pd.DataFrame, encoder: FrozenEncoder) -> tuple[pd.DataFrame, str]:
+    """The latents, and a sentence about them for the report."""
+    latents = pd.DataFrame(encoder.encode(log2), log2.index, encoder.latent_names, dtype=float)
     return latents, (
         f"The features are the {latents.shape[1]} latents of the encoder {encoder.name}, whose "
-        f"unlabelled training data held {encoder.seen(logged).sum()} of the {len(latents)} samples."
+        f"unlabelled training data held {encoder.seen(log2).sum()} of the {len(latents)} samples."
     )

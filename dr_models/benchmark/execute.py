@@ -13,11 +13,11 @@ from joblib import Parallel, delayed, effective_n_jobs, parallel_config
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
+from dr_models.benchmark.index import Problem
 from dr_models.benchmark.plan import Experiment
 from dr_models.benchmark.protocol import perform, run_names
 from dr_models.benchmark.representations import Predictors, make_predictors
 from dr_models.benchmark.store import Store
-from dr_models.benchmark.studies import Problem
 from dr_models.errors import UserError, import_extra
 
 log = logging.getLogger(__name__)

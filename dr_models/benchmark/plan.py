@@ -8,11 +8,12 @@ from itertools import permutations
 import numpy as np
 
 from dr_models.benchmark.folds import check_class_sizes
+from dr_models.benchmark.index import Problem
 from dr_models.benchmark.protocol import Labels
 from dr_models.benchmark.representations import Representation
 from dr_models.benchmark.settings import PAIR, Settings
 from dr_models.benchmark.store import digest
-from dr_models.benchmark.studies import LabelledStudy, Problem
+from dr_models.benchmark.studies import LabelledStudy
 from dr_models.data.fingerprints import find_copies, fingerprint
 from dr_models.data.genes import align_genes, gene_keys
 from dr_models.errors import UserError, examples
@@ -128,6 +129,11 @@ def _check_pair(train: LabelledStudy, test: LabelledStudy) -> None:
         raise UserError(
             f"the labels differ ({examples(train.classes)} against {examples(test.classes)}). "
             "Use the same two labels in both studies of a pair."
+        )
+    if shared := sorted(train.patient_ids & test.patient_ids):
+        raise UserError(
+            f"{len(shared)} patients of {test.id} ({examples(shared)}) are also in {train.id}, so it is no "
+            "independent test. Clear their labels in one of the two, or give each patient a unique id."
         )
     genes = train.expression.columns
     sketches = [fingerprint(align_genes(study.expression, genes), genes) for study in (test, train)]

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from dr_models.benchmark.classifiers import L1_RATIOS
+from dr_models.benchmark.index import Problem
 from dr_models.benchmark.metrics import METRICS
 from dr_models.benchmark.plan import Experiment
 from dr_models.benchmark.protocol import REAL, run_names
 from dr_models.benchmark.settings import PAIR, SELECTED
 from dr_models.benchmark.statistics import selection_stability
 from dr_models.benchmark.store import Store
-from dr_models.benchmark.studies import Problem
 from dr_models.data.genes import gene_keys
 
 Row = dict[str, Any]

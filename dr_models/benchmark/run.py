@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 
 from dr_models.benchmark.execute import execute, workers
+from dr_models.benchmark.index import Collection, read_index
 from dr_models.benchmark.plan import plan
 from dr_models.benchmark.report import write_report
 from dr_models.benchmark.representations import list_representations
@@ -16,7 +17,6 @@ from dr_models.benchmark.results import Results, collect
 from dr_models.benchmark.settings import PAIR, Settings
 from dr_models.benchmark.statistics import differences_between_penalties, differences_from_genes
 from dr_models.benchmark.store import Store
-from dr_models.benchmark.studies import Collection, read_index
 from dr_models.benchmark.summary import summary_markdown
 from dr_models.errors import UserError
 from dr_models.files import write_json, write_table, write_text

@@ -1,4 +1,4 @@
-"""Labelled studies, from an index or from a pair of files."""
+"""One study with its labels and patients."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -11,18 +11,14 @@ import numpy as np
 import pandas as pd
 
 from dr_models.benchmark.store import digest
-from dr_models.data.annotations import SAMPLES_SUFFIX, study_id
-from dr_models.data.patients import PATIENT_COLUMNS, find_patients, named_patients
+from dr_models.data.annotations import study_id
+from dr_models.data.labels import keep_labelled, labels_inside, read_label_table, with_classes
+from dr_models.data.patients import PATIENT_COLUMNS, find_patients, is_count, named_patients
 from dr_models.data.readers import ExpressionFile
 from dr_models.data.scale import to_log2
-from dr_models.data.tables import SampleRows, match_samples, read_table, with_names
 from dr_models.errors import UserError, examples
 
 log = logging.getLogger(__name__)
-
-
-class Unlabelled(UserError):
-    """An index may list such studies; they are passed over."""
 
 
 class Trained(Protocol):
@@ -45,6 +41,7 @@ class LabelledStudy:
     pair_id: str = ""
     probes: dict[str, str] = field(default_factory=dict)  # gene -> probe, where they were mapped
     read_again: "Callable[[Trained], LabelledStudy] | None" = None  # if its file leaves a choice of ids
+    patient_ids: frozenset[str] = frozenset()  # those that would name the same patient in another study
 
     @property
     def genes(self) -> Sequence[str]:
@@ -60,21 +57,6 @@ class LabelledStudy:
 
 
 @dataclass(frozen=True)
-class Problem:
-    """Why something could not be scored."""
-
-    study: str
-    scope: str
-    message: str
-
-
-@dataclass
-class Collection:
-    studies: list[LabelledStudy] = field(default_factory=list)
-    problems: list[Problem] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
 class Reading:
     """How to read expression files, as for `dr-models prepare`, and their labels."""
 
@@ -85,13 +67,13 @@ class Reading:
     classes: Sequence[str] = ()  # the two to compare, where it holds more
 
 
-_AS_FOUND = Reading()
+AS_FOUND = Reading()
 
 
 def read_labelled(
     expression: Path,
     labels: Path | None = None,
-    reading: Reading = _AS_FOUND,
+    reading: Reading = AS_FOUND,
     name: str = "",
     pair_id: str = "",
     trained: Trained | None = None,
@@ -103,42 +85,12 @@ def read_labelled(
     table = read_label_table(labels, reading.label) if labels else None
     expected = (trained.genes, trained.probes) if trained else ()
     file = ExpressionFile(expression, reading.probes, reading.orientation, *expected)
-    table = _labels_inside(file, reading.label) if table is None else table
+    table = labels_inside(file, reading.label) if table is None else table
     if reading.classes:
-        table = _with_classes(table, reading.classes, labels or expression)
+        table = with_classes(table, reading.classes, labels or expression)
     study = label_study(file, reading.scale, table, labels or expression, name, pair_id, reading.label)
     read_again = partial(read_labelled, expression, labels, reading, name, pair_id)
     return replace(study, read_again=read_again) if file.has_choices else study
-
-
-def read_label_table(labels: Path, column: str = "label") -> pd.DataFrame:
-    table = read_table(labels, ["sample", column])
-    if column in table:  # a CLS file has only `label`
-        table["label"] = table[column]
-    if (table["label"] == "").all():
-        raise Unlabelled(f"{labels} has no labels. Fill its column '{column}' with the names of two classes.")
-    return table
-
-
-def _labels_inside(file: ExpressionFile, column: str) -> pd.DataFrame:
-    table = file.study().setting_apart([column]).annotations
-    if column not in table or (table[column] == "").all():
-        filled = table.columns[(table != "").any()]
-        raise UserError(
-            f"{file.path} has no annotation '{column}' (it has: {examples(filled, 20) or 'none'}). "
-            "Name the one that holds the classes with label=NAME, or give labels=FILE."
-        )
-    return pd.DataFrame({"sample": table.index, "label": table[column].to_numpy()}, dtype=object)
-
-
-def _with_classes(table: pd.DataFrame, classes: Sequence[str], path: Path) -> pd.DataFrame:
-    labels, wanted = table["label"].str.casefold(), {name.casefold() for name in classes}
-    if len(wanted) != 2 or not wanted <= set(labels):
-        raise UserError(
-            f"classes is {examples(classes)}. Name two of the labels in {path}: "
-            f"{examples(filter(None, table['label'].unique()), 10)}."
-        )
-    return table.assign(label=table["label"].where(labels.isin(wanted), ""))
 
 
 def label_study(
@@ -167,69 +119,10 @@ def label_study(
     name = name or study_id(expression)
     listed = named_patients(table).to_numpy()
     inside = named_patients(study.annotations)[study.annotations.index.isin(frame.index)]
-    patients = find_patients(frame, inside.mask(listed != "", listed))
+    named = inside.mask(listed != "", listed).str.casefold()
+    patients, ids = find_patients(frame, named), frozenset(named[~is_count(named)]) - {""}
     sizes = " and ".join(f"{count} {label}" for label, count in zip(classes, np.bincount(y), strict=True))
     log.info("%s: %s from %d patients, %d genes.", name, sizes, patients.max() + 1, frame.shape[1])
-    return LabelledStudy(name, frame, y, (classes[0], classes[1]), patients, pair_id, file.probes)
-
-
-def read_index(index: Path, only: Sequence[str] = (), reading: Reading = _AS_FOUND) -> Collection:
-    """The index's labelled studies, or those named in `only`. One that cannot be read becomes a Problem."""
-    table = with_names(read_table(index, ["id"]), ["pair_id"])
-    table = table[table["id"] != ""]
-    if len(repeated := table["id"][table["id"].duplicated()]):
-        raise UserError(f"{index} lists {examples(repeated)} more than once. Keep one row for each study.")
-    if unknown := sorted(set(only) - set(table["id"])):
-        raise UserError(f"only: {index} does not list {examples(unknown)}. It has {examples(table['id'])}.")
-    pairs = table.get("pair_id", pd.Series(dtype=object)).str.casefold()
-    if len(lone := pairs[(pairs != "") & ~pairs.duplicated(keep=False)]):
-        log.warning("%s: only one study has the pair_id %s, so it is in no pair.", index, examples(lone))
-    collection, unlabelled = Collection(), []
-    for row in table[table["id"].isin(only or table["id"])].to_dict("records"):
-        try:
-            files = _study_files(index.parent, row["id"], reading.label)
-            collection.studies.append(read_labelled(*files, reading, row["id"], row.get("pair_id", "")))
-        except (UserError, OSError) as error:
-            if isinstance(error, Unlabelled) and not only:
-                unlabelled.append(row["id"])
-            else:
-                collection.problems.append(Problem(row["id"], "all", str(error)))
-    if unlabelled:
-        log.info("%d studies have no labels and are left out: %s", len(unlabelled), examples(unlabelled))
-    return collection
-
-
-def _study_files(folder: Path, study: str, column: str) -> tuple[Path, Path]:
-    labels, name = folder / (study + SAMPLES_SUFFIX), Path(study).name
-    found = sorted(file for file in labels.parent.iterdir() if study_id(file) == name and file.is_file())
-    found = [file for file in found if file.suffix != ".cls"]
-    if found and not (labels.is_file() and column in with_names(read_table(labels), [column])):
-        raise Unlabelled(f"{labels} is absent or has no column '{column}'. Add the labels there.")
-    if len(found) != 1:
-        raise UserError(
-            f"{folder} needs one expression file named {study}.<format>, and has "
-            f"{examples(file.name for file in found) or 'none'}."
-        )
-    return found[0], labels
-
-
-def keep_labelled(frame: pd.DataFrame, table: pd.DataFrame, path: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The samples that have a label, and their rows of the table."""
-    if path.suffix.lower() == ".cls":  # it names no samples, and goes by position
-        table = match_samples(table, frame.index, path)
-    rows = SampleRows(table["sample"], table, path).find(frame.index.astype(str))
-    unmatched = table[(table["label"] != "") & ~table["sample"].isin(table["sample"].iloc[rows[rows >= 0]])]
-    if (rows < 0).all():
-        raise UserError(
-            f"{path} names none of the expression file's samples ({examples(frame.index)}). "
-            f"Its own are {examples(table['sample'])}. Use the same ids in both files."
-        )
-    if len(unmatched):
-        log.warning(
-            "%s: %d labelled samples have no expression values: %s",
-            path,
-            len(unmatched),
-            examples(unmatched["sample"]),
-        )
-    labelled = (rows >= 0) & (table["label"].to_numpy()[rows] != "")
-    return frame[labelled], table.iloc[rows[labelled]]
+    return LabelledStudy(
+        name, frame, y, (classes[0], classes[1]), patients, pair_id, file.probes, patient_ids=ids
+    )

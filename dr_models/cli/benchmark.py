@@ -9,7 +9,7 @@ import typer
 from dr_models.errors import UserError
 
 if TYPE_CHECKING:
-    from dr_models.benchmark.studies import Collection
+    from dr_models.benchmark.index import Collection
 
 
 def benchmark(context: typer.Context) -> None:
@@ -45,7 +45,8 @@ def run(config: dict[str, Any]) -> None:
 
 
 def _read(config: dict[str, Any]) -> "Collection":
-    from dr_models.benchmark.studies import Collection, Reading, read_index, read_labelled
+    from dr_models.benchmark.index import Collection, read_index
+    from dr_models.benchmark.studies import Reading, read_labelled
 
     probes, labels = (None if config[name] is None else _path(config[name]) for name in ("probes", "labels"))
     reading = Reading(

@@ -10,7 +10,7 @@ import typer
 
 from dr_models.cli.options import Orientation, Output, Overwrite, Probes, Scale, ScaleChoice
 from dr_models.errors import UserError
-from dr_models.files import atomic, refuse_existing
+from dr_models.files import atomic, check_output_file
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -42,9 +42,7 @@ def encode(
     from dr_models.encoder.frozen import FrozenEncoder
 
     write = writer_for(output)
-    if output.is_dir() or output.resolve() == study.resolve():
-        raise UserError(f"{output} is the input or a folder. Give -o the name of a new file.")
-    refuse_existing(output, overwrite)
+    check_output_file(output, overwrite, study, probes)
     frozen = FrozenEncoder(encoder)
     file = ExpressionFile(study, probes, orientation, frozen.genes, frozen.probes)
     with _without_repeats(FrozenEncoder.__module__), atomic(output) as draft:

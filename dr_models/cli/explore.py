@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from dr_models.cli.options import Orientation, Output, Overwrite, Probes, Scale, ScaleChoice
-from dr_models.files import refuse_existing
+from dr_models.files import check_output_folder
 
 
 class Scaling(StrEnum):
@@ -44,7 +44,7 @@ def explore(
     Example:
       dr-models explore metabolites.csv --group Group -o exploration/
     """
-    refuse_existing(output, overwrite)
+    check_output_folder(output, overwrite)
     from dr_models.analysis.explore.run import Settings, run_explore
     from dr_models.analysis.inputs import Source
 

@@ -57,7 +57,8 @@ def fit(
     from dr_models.analysis.predict.apply import in_words
     from dr_models.analysis.predict.fit import Settings, fit_predictor
     from dr_models.analysis.predict.folder import check_output, save_predictor
-    from dr_models.benchmark.studies import label_study, read_label_table
+    from dr_models.benchmark.studies import label_study
+    from dr_models.data.labels import read_label_table
     from dr_models.data.readers import ExpressionFile
     from dr_models.encoder.frozen import FrozenEncoder
 
@@ -77,7 +78,9 @@ def fit(
 
 
 def _labels_beside(study: Path) -> Path:
-    path = study.with_name(Path(study.name.removesuffix(".gz")).stem + ".samples.tsv")
+    from dr_models.data.annotations import SAMPLES_SUFFIX, study_id
+
+    path = study.with_name(study_id(study) + SAMPLES_SUFFIX)
     if not path.is_file():
         raise UserError(f"There is no {path}. Give --labels a table with the columns sample and label.")
     return path

@@ -6,8 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from dr_models.cli.options import Orientation, Output, Overwrite, Probes, Scale, ScaleChoice
-from dr_models.errors import UserError
-from dr_models.files import refuse_existing
+from dr_models.files import check_output_folder
 
 
 def interpret(
@@ -36,9 +35,7 @@ def interpret(
     Example:
       dr-models interpret checkpoints/my-ica/encoder --genesets hallmark.gmt -o interpretation/
     """
-    if output.is_file():
-        raise UserError(f"{output} is a file. Give -o the name of a folder.")
-    refuse_existing(output, overwrite)
+    check_output_folder(output, overwrite)
     from dr_models.analysis.interpret.activity import measure_activity
     from dr_models.analysis.interpret.genesets import read_gene_sets
     from dr_models.analysis.interpret.run import interpret_encoder, write_interpretation

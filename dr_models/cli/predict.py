@@ -7,8 +7,7 @@ from typing import Annotated
 from typer import Argument, Option, echo
 
 from dr_models.cli.options import Orientation, Output, Overwrite, Probes, Scale, ScaleChoice
-from dr_models.errors import UserError
-from dr_models.files import refuse_existing, write_json, write_table
+from dr_models.files import check_output_file, write_json, write_table
 
 log = logging.getLogger(__name__)
 
@@ -30,11 +29,9 @@ def predict(
     Example:
       dr-models predict predictor/ new.tsv --labels new-labels.tsv -o predictions.tsv
     """
-    if output.is_dir() or output.resolve() in {path.resolve() for path in (study, labels, probes) if path}:
-        raise UserError(f"{output} is an input or a folder. Give -o the name of a new file.")
     score_path = output.with_suffix(".score.json")
     for path in (output, score_path):
-        refuse_existing(path, overwrite)
+        check_output_file(path, overwrite, study, labels, probes)
     from dr_models.analysis.predict.apply import in_words, predict_file, read_labels, score_predictions
     from dr_models.analysis.predict.folder import load_predictor
     from dr_models.data.readers import ExpressionFile

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from dr_models.cli.options import Output, Overwrite
-from dr_models.files import refuse_existing
+from dr_models.files import check_output_file, check_output_folder
 
 log = logging.getLogger(__name__)
 
@@ -33,8 +33,8 @@ def simulate(
     from dr_models.data.simulate import Simulation, count_programs
 
     studies = output.with_name(f"{output.stem}-studies")
-    refuse_existing(output, overwrite)
-    refuse_existing(studies, overwrite)
+    check_output_file(output, overwrite)
+    check_output_folder(studies, overwrite)
     simulation = Simulation(genes, count_programs(samples, genes) if programs is None else programs, seed)
     simulation.write_compendium(output, samples)
     simulation.write_phenotype_studies(studies)

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from dr_models.cli.options import Orientation, Output, Overwrite, Probes, Scale, ScaleChoice
-from dr_models.files import refuse_existing
+from dr_models.files import check_output_folder
 
 Genes = Annotated[
     int | None, Option("--genes", min=1, help="How many genes to keep. [default: tuned on training rows]")
@@ -54,7 +54,7 @@ def survival(
     Example:
       dr-models survival expression.csv --clinical survival.csv --time time --event status -o survival/
     """
-    refuse_existing(output, overwrite)
+    check_output_folder(output, overwrite)
     from dr_models.analysis.inputs import Source
     from dr_models.analysis.survival.run import Columns, run_survival
     from dr_models.analysis.survival.validation import Settings

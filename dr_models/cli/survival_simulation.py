@@ -6,7 +6,7 @@ from typer import Option
 
 from dr_models.cli.options import Output, Overwrite
 from dr_models.cli.survival import Components, Genes, Jobs, MaxP, Seed, Trees
-from dr_models.files import refuse_existing
+from dr_models.files import check_output_folder
 
 
 def survival_simulation(
@@ -28,7 +28,7 @@ def survival_simulation(
     Example:
       dr-models survival-simulation --replicates 1000 -o simulation/
     """
-    refuse_existing(output, overwrite)
+    check_output_folder(output, overwrite)
     from dr_models.analysis.survival.run import run_simulation
     from dr_models.analysis.survival.validation import Settings
 

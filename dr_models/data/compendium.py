@@ -49,9 +49,7 @@ class Compendium:
                         f"{values[row, gene]} for gene {self.genes[gene]}. A compendium holds no NaN or "
                         "infinite values; `dr-models prepare` records missing ones as such."
                     )
-                if "measured" in file:
-                    values[np.unpackbits(file["measured"][rows], axis=1, count=self.shape[1]) == 0] = np.nan
-                yield rows, values
+                yield rows, without_stand_ins(values, file, rows)
 
     def memory_map(self) -> np.ndarray | None:
         """The stored values, stand-ins included, without a copy; if they lie in one piece as float32."""
@@ -60,6 +58,13 @@ class Compendium:
             if offset is None or file["expression"].dtype != np.float32:
                 return None
         return np.memmap(self.path, np.float32, "r", offset, self.shape)
+
+
+def without_stand_ins(values: np.ndarray, file: h5py.File, rows: slice) -> np.ndarray:
+    """Put NaN, in place, where these rows of a compendium were filled in."""
+    if "measured" in file:
+        values[np.unpackbits(file["measured"][rows], axis=1, count=values.shape[1]) == 0] = np.nan
+    return values
 
 
 def open_compendium(path: Path, repeats_ok: bool = False) -> Compendium:

@@ -1,11 +1,17 @@
 """Which samples belong together, and so must never lie on both sides of a split."""
 
+import logging
+
 import numpy as np
 import pandas as pd
 
+from dr_models.data.fingerprints import fingerprint, first_copies
 from dr_models.data.tables import with_names
 
+log = logging.getLogger(__name__)
+
 PATIENT_COLUMNS = ("patient", "patient_id")
+_COUNT = r"(?i)(p|pt|pat|s|patient|subject|donor|case|sample)?[ _.-]?\d{1,3}"
 
 
 def named_patients(table: pd.DataFrame, column: str | None = None) -> pd.Series:
@@ -17,14 +23,30 @@ def named_patients(table: pd.DataFrame, column: str | None = None) -> pd.Series:
     return patients
 
 
-def find_patients(features: pd.DataFrame, named: pd.Series) -> np.ndarray:
-    """A number for each patient. Samples with identical values are one patient's, whatever their names."""
-    from scipy.cluster.hierarchy import DisjointSet  # `prepare` need not wait for this import
+def is_count(patients: pd.Series) -> pd.Series:
+    """Whether each id is a mere count, such as 7 or P12, which names a patient only within its study."""
+    return patients.str.fullmatch(_COUNT)
 
-    rows = range(len(features))
-    patients = DisjointSet(rows)
-    first_row: dict[object, int] = {}
-    for row, values, name in zip(rows, features.to_numpy(), named, strict=True):
-        for key in filter(None, (hash(values.tobytes()), name.casefold())):
-            patients.merge(row, first_row.setdefault(key, row))
-    return pd.factorize(np.array([patients[row] for row in rows]))[0]
+
+def find_patients(log2: pd.DataFrame, named: pd.Series) -> np.ndarray:
+    """A number for each patient. Copies of a sample are one patient's, whatever their names."""
+    values = log2.to_numpy()
+    first = first_copies(fingerprint(values, log2.columns), np.array([hash(row.tobytes()) for row in values]))
+    if n_copies := np.count_nonzero(first != np.arange(len(first))):
+        log.warning("%d samples are copies of others. Each stays with its original in every split.", n_copies)
+    return linked(first, named.str.casefold().where(named != "").to_numpy())
+
+
+def linked(*labellings: np.ndarray) -> np.ndarray:
+    """Number the groups of samples that any chain of equal labels joins; NaN joins nothing."""
+    from scipy.sparse import coo_array, csgraph  # `prepare` need not wait for this import
+
+    n_samples = len(labellings[0])
+    rows, firsts = [], []
+    for labels in labellings:
+        codes = pd.factorize(labels)[0]
+        rows.append(labelled := np.flatnonzero(codes >= 0))
+        firsts.append(labelled[np.unique(codes[labelled], return_index=True)[1]][codes[labelled]])
+    edges = np.concatenate(rows), np.concatenate(firsts)
+    graph = coo_array((np.ones(len(edges[0])), edges), (n_samples, n_samples))
+    return csgraph.connected_components(graph, directed=False)[1].astype(int)

@@ -7,10 +7,9 @@ from enum import IntEnum
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from dr_models.data.accessions import accession
+from dr_models.data.patients import is_count, linked
 from dr_models.errors import UserError, examples
 
 log = logging.getLogger(__name__)
@@ -36,7 +35,7 @@ def split_samples(
     seen: np.ndarray | None = None,
 ) -> np.ndarray:
     """Each sample's Part. `shares` are for validation and test; rows already `seen` stay in training."""
-    groups = _linked(first_copy, _patients(samples), samples["sample"].map(accession).to_numpy())
+    groups = linked(first_copy, _patients(samples), samples["sample"].map(accession).to_numpy())
     excluded = np.isin(groups, groups[_in_studies(samples, exclude_studies)])
     if excluded.any():
         log.info(
@@ -45,7 +44,7 @@ def split_samples(
     if (n_kept := int((~excluded).sum())) < MIN_SAMPLES:
         raise UserError(f"{n_kept} samples are too few to train on: give at least {MIN_SAMPLES}.")
     if by == "study":
-        groups = _linked(groups, samples["study"].to_numpy())
+        groups = linked(groups, samples["study"].to_numpy())
     sizes = np.bincount(groups, ~excluded)
     free = sizes > 0
     if seen is not None:
@@ -79,10 +78,9 @@ def _fill(candidates: np.ndarray, sizes: np.ndarray, target: float) -> list[int]
 
 
 def _patients(samples: pd.DataFrame) -> np.ndarray:
-    """An id names one patient across studies, unless it is a mere count such as 7 or P12."""
+    """An id names one patient across studies, unless it is a mere count."""
     patient = samples["patient"].str.strip()
-    is_count = patient.str.fullmatch(r"(?i)(p|pt|s|patient|subject|donor|case)?[ _.-]?\d{1,3}")
-    patient = patient.where(~is_count, samples["study"] + "\t" + patient)
+    patient = patient.where(~is_count(patient), samples["study"] + "\t" + patient)
     return patient.where(patient != "").to_numpy()
 
 
@@ -100,16 +98,3 @@ def _in_studies(samples: pd.DataFrame, studies: Sequence[str]) -> np.ndarray:
             f"Its studies are {examples(sorted(known), 10)}."
         )
     return np.array([not home.isdisjoint(studies) for home in homes])
-
-
-def _linked(*labellings: np.ndarray) -> np.ndarray:
-    """Number the groups of samples that any chain of equal labels joins."""
-    n_samples = len(labellings[0])
-    rows, firsts = [], []
-    for labels in labellings:
-        codes = pd.factorize(labels)[0]
-        rows.append(labelled := np.flatnonzero(codes >= 0))
-        firsts.append(labelled[np.unique(codes[labelled], return_index=True)[1]][codes[labelled]])
-    edges = np.concatenate(rows), np.concatenate(firsts)
-    graph = sparse.coo_array((np.ones(len(edges[0])), edges), (n_samples, n_samples))
-    return connected_components(graph, directed=False)[1]

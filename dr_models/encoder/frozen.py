@@ -50,11 +50,7 @@ class FrozenEncoder:
 
     def encode(self, frame: pd.DataFrame) -> np.ndarray:
         """The latents of log2 expression, samples x genes; genes may be in any order, and some missing."""
-        return _by_blocks(lambda rows: self._encode(self.scaler(rows)), self.align(frame))
-
-    def encode_standardised(self, values: np.ndarray) -> np.ndarray:
-        """The latents of rows that are in the encoder's gene order and units, with NaN where missing."""
-        return _by_blocks(self._encode, values)
+        return _by_blocks(self._encode, self.align(frame))
 
     def decode(self, latents: np.ndarray) -> np.ndarray:
         """Log2 expression, in the order of `genes`."""
@@ -106,8 +102,8 @@ class FrozenEncoder:
             )
         return values
 
-    def _encode(self, standardised: Tensor) -> Tensor:
-        return self.network.encode(self.scaler.fill(standardised))
+    def _encode(self, log2: Tensor) -> Tensor:
+        return self.network.encode(self.scaler.fill(self.scaler(log2)))
 
     @cached_property
     def _training_samples(self) -> TrainingSamples:

@@ -22,14 +22,16 @@ from dr_models.numerics.correlation import (
 class PartCorrelations:
     """The correlations within one part, among the rows and genes in which nothing was filled in."""
 
-    def __init__(self, matrix: Matrix, part: Part, representative: bool = False) -> None:
-        self._matrix, self._part = matrix, part
+    def __init__(self, matrix: Matrix, part: Part, rows: np.ndarray, genes: np.ndarray) -> None:
+        self._matrix, self._part, self._rows, self._genes = matrix, part, rows, genes
+        self.is_complete = np.isin(matrix.indices(part), rows)
+
+    @classmethod
+    def by_part(cls, matrix: Matrix, representative: bool = False) -> dict[Part, "PartCorrelations"]:
+        """All on the same genes. Each computes its correlations when first asked, and then holds them."""
         parts = (Part.TRAINING, Part.VALIDATION, Part.TEST)
-        complete, self._genes = complete_block(
-            matrix, [matrix.indices(each) for each in parts], representative
-        )
-        self._rows = complete[part]
-        self.is_complete = np.isin(matrix.indices(part), self._rows)
+        complete, genes = complete_block(matrix, [matrix.indices(part) for part in parts], representative)
+        return {part: cls(matrix, part, complete[part], genes) for part in parts}
 
     @cached_property
     def _computed(self) -> tuple[list[Tensor], Tensor]:

@@ -48,18 +48,20 @@ class Evaluation:
 @torch.no_grad()
 def evaluate_network(network: Network, matrix: Matrix, seed: int) -> Evaluation:
     pca = network if isinstance(network, Orthogonal) else _pca(matrix, network.n_latent)
-    training = PartCorrelations(matrix, Part.TRAINING)
+    is_generative = isinstance(network, VariationalAutoencoder)
+    complete = PartCorrelations.by_part(matrix)
+    representative = PartCorrelations.by_part(matrix, representative=True) if is_generative else {}
     evaluation = Evaluation({}, {}, pca.n_latent, {})
     for name, part in HELD_OUT.items():
-        rows, real = matrix.indices(part), PartCorrelations(matrix, part)
+        rows, real = matrix.indices(part), complete.pop(part)  # each is large
         log.info("Scoring the %d %s samples.", len(rows), name)
-        floor = real.against(training)
+        floor = real.against(complete[Part.TRAINING])
         evaluation.model[name] = scores = _score(network, matrix, rows, real, floor)
         evaluation.pca[name] = scores if pca is network else _score(pca, matrix, rows, real, floor)
         evaluation.left_out[name] = real.left_out()
         if isinstance(network, VariationalAutoencoder):
             # Generated profiles stand for all samples, not only for those that needed no filling.
-            real = real if real.is_complete.all() else PartCorrelations(matrix, part, representative=True)
+            real = real if real.is_complete.all() else representative.pop(part)
             _score_generated(network, scores, real, seed)
             evaluation.left_out[f"generated against {name}"] = real.left_out()
     return evaluation

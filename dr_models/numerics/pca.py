@@ -60,10 +60,15 @@ def principal_axes(
     else:
         values, vectors, total = _scatter_eigenpairs(rows, n_components, ranks, gram)
         axes = vectors.to(like.dtype)
-    axes = (axes * axes.gather(1, axes.abs().argmax(1, keepdim=True)).sign()).contiguous()
+    axes = upright(axes).contiguous()
     divisor = max(n_rows - 1, 1)
     variances = (values / divisor).to(like.dtype)
     return PrincipalAxes(ranks.broadcast(axes), ranks.broadcast(variances), total / divisor)
+
+
+def upright(axes: torch.Tensor) -> torch.Tensor:
+    """Each row with the sign that makes its largest loading positive."""
+    return axes * axes.gather(1, axes.abs().argmax(1, keepdim=True)).sign()
 
 
 def orthonormalised(rows: torch.Tensor) -> torch.Tensor:

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from dr_models.numerics.pca import upright
+
 
 def varimax(axes: Tensor, n_steps: int = 20) -> Tensor:
     """Orthonormal rows with the span of the orthonormal `axes`; each one's largest loading is positive.
@@ -13,4 +15,4 @@ def varimax(axes: Tensor, n_steps: int = 20) -> Tensor:
     for _ in range(n_steps):
         left, _, right = torch.linalg.svd(rotated**3 @ axes.T)
         rotated = left @ right @ axes
-    return rotated * rotated.gather(1, rotated.abs().argmax(1, keepdim=True)).sign()
+    return upright(rotated)

@@ -9,11 +9,12 @@ import numpy as np
 
 from dr_models import checks
 from dr_models.benchmark.classifiers import L1_RATIOS
+from dr_models.benchmark.index import Collection, read_index
 from dr_models.benchmark.representations import COVERED
 from dr_models.benchmark.run import score_studies
 from dr_models.benchmark.settings import HARMONISATIONS, Settings
 from dr_models.benchmark.statistics import differences_from_genes
-from dr_models.benchmark.studies import Collection, LabelledStudy, read_index
+from dr_models.benchmark.studies import LabelledStudy
 from dr_models.data.fingerprints import fingerprint
 from dr_models.data.genes import align_genes
 from dr_models.dataset.cache import Cache

@@ -15,6 +15,7 @@ from dr_models.benchmark.run import score_encoders
 from dr_models.benchmark.studies import LabelledStudy
 from dr_models.cli.fit import fit as fit_command
 from dr_models.cli.predict import predict
+from dr_models.data.patients import find_patients
 from dr_models.data.simulate import Simulation
 
 QUICK = Settings(repeats=1)
@@ -109,13 +110,14 @@ def test_a_platform_without_the_faint_genes_does_not_shift_the_rest(studies, new
     assert predictor.predict(bright)["distance"].max() < 1.2 * predictor.predict(new)["distance"].max()
 
 
-@pytest.mark.parametrize("patients", [np.arange(60) // 3, np.arange(60)], ids=["named", "only-copies"])
+@pytest.mark.parametrize("patients", [np.arange(60) // 3, np.full(60, "")], ids=["named", "only-copies"])
 def test_cross_validation_learns_nothing_from_a_patients_other_samples(patients):
     rng = np.random.default_rng(0)
     values = np.repeat(rng.normal(7, 1, (20, 300)), 3, axis=0)
-    values += rng.normal(0, 0.3 if patients[1] == 0 else 0, values.shape)
+    values += rng.normal(0, 0.3 if patients[0] != "" else 0, values.shape)
     frame = pd.DataFrame(values, [f"s{row}" for row in range(60)], [f"g{gene}" for gene in range(300)])
-    study = LabelledStudy("noise", frame, np.arange(60) // 3 % 2, ("a", "b"), patients)
+    found = find_patients(frame, pd.Series(patients.astype(str)))
+    study = LabelledStudy("noise", frame, np.arange(60) // 3 % 2, ("a", "b"), found)
     summary = fit_predictor(study, QUICK)[0].summary
     assert summary["n_patients"] == 20
     assert summary["cross_validation"]["mcc"] < 0.4

@@ -3,8 +3,10 @@ import pandas as pd
 import pytest
 
 from dr_models import UserError
-from dr_models.benchmark.run import check_output
-from dr_models.benchmark.studies import read_index, read_labelled
+from dr_models.benchmark.index import read_index
+from dr_models.benchmark.run import check_output, score_studies
+from dr_models.benchmark.settings import Settings
+from dr_models.benchmark.studies import read_labelled
 from dr_models.cli.benchmark import run
 from dr_models.cli.settings import run_with_hydra
 
@@ -131,3 +133,22 @@ def test_a_mistyped_pair_id_is_pointed_out(make_study, write_index, tmp_path, ca
     pair_ids = {"a": "RA", "b": "ra", "c": "ra.", "d": ""}
     read_index(write_index(tmp_path, *(make_study(name, pair_id=pair) for name, pair in pair_ids.items())))
     assert "only one study has the pair_id ra., so" in caplog.text
+
+
+def test_a_reprocessed_copy_stays_with_its_original(make_study, write_index, tmp_path):
+    study = make_study(n_genes=600)
+    study.expression.iloc[1] = study.expression.iloc[0] + 0.25
+    [read] = read_index(write_index(tmp_path, study)).studies
+    assert read.patients[0] == read.patients[1] and len(set(read.patients)) == 29
+
+
+@pytest.mark.parametrize(("patient", "is_scored"), [("TCGA-A1-{:04}", False), ("P{}", True)])
+def test_a_pair_that_shares_patients_is_no_test(patient, is_scored, make_study, write_index, tmp_path):
+    index = write_index(tmp_path, make_study("a", pair_id="p"), make_study("b", seed=1, pair_id="p"))
+    for first, path in zip((0, 29), sorted(tmp_path.glob("*.samples.tsv")), strict=True):
+        table = pd.read_csv(path, sep="\t").assign(patient=[patient.format(first + n) for n in range(30)])
+        table.to_csv(path, sep="\t", index=False)
+    settings = Settings(["gene"], ["ridge"], ["train20"], n_repeats=1, n_permutations=0)
+    results = score_studies(read_index(index), [], settings)
+    assert ("pair" in set(results.scores["scheme"])) == is_scored
+    assert is_scored or "1 patients of b" in results.problems[0].message

@@ -7,11 +7,12 @@ import pytest
 
 from dr_models import read_expression
 from dr_models.benchmark.harmonise import encode_harmonised
+from dr_models.benchmark.index import Collection, read_index
 from dr_models.benchmark.plan import plan
 from dr_models.benchmark.representations import list_representations
 from dr_models.benchmark.run import score_encoders, score_studies, write_outputs
 from dr_models.benchmark.settings import Settings
-from dr_models.benchmark.studies import Collection, LabelledStudy, Reading, read_index
+from dr_models.benchmark.studies import LabelledStudy, Reading
 from dr_models.encoder.frozen import FrozenEncoder
 
 QUICK = Settings(["gene"], ["lasso"], ["train90"], n_repeats=1, n_permutations=0)

@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from dr_models.benchmark.index import Collection
 from dr_models.benchmark.protocol import Labels, perform
 from dr_models.benchmark.representations import Representation, make_predictors
 from dr_models.benchmark.run import score_studies
 from dr_models.benchmark.settings import REPRESENTATIONS, Settings
-from dr_models.benchmark.studies import Collection
 
 pytestmark = pytest.mark.filterwarnings("error:Logistic regression did not converge")
 QUICK = Settings(["gene"], n_repeats=1, n_permutations=0, ica_runs=3, ica_components=5)

@@ -85,7 +85,7 @@ def test_a_failure_in_a_late_block_leaves_the_earlier_output(encoder, tmp_path, 
     assert len(list(tmp_path.iterdir())) == 2
 
 
-@pytest.mark.parametrize(("name", "message"), [("study.csv", "is the input"), ("z.npy", "extension")])
+@pytest.mark.parametrize(("name", "message"), [("study.csv", "is an input"), ("z.npy", "extension")])
 def test_bad_outputs(encoder, tmp_path, name, message):
     with pytest.raises(UserError, match=message):
         encode(encoder, saved(tmp_path, STUDY), tmp_path / name, overwrite=True)

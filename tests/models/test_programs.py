@@ -46,6 +46,5 @@ def test_decoding_is_the_projection_on_the_latents(studies, fit, evaluate, alter
     encoder = load_encoder(run.path / "encoder")
     assert encoder.get_feature_names_out()[3:5].tolist() == ["PC4", "program1"]
     latents = encoder.transform(read_expression(path))
-    restored = torch.tensor(np.asarray(encoder.inverse_transform(latents)))
-    again = encoder.frozen.encode_standardised(encoder.frozen.scaler(restored).numpy())
+    again = encoder.transform(encoder.inverse_transform(latents))
     np.testing.assert_allclose(again, latents, atol=1e-3)

@@ -101,8 +101,8 @@ def _testable(groups: pd.Series, path: Path) -> tuple[pd.Series, list[str]]:
 
 
 def _prepare(features: pd.DataFrame, source: Source, settings: Settings) -> Prepared:
-    if source.encoder:
-        latents, note = encode(features, source)
+    if source.frozen:
+        latents, note = encode(to_log2(features, source.scale, str(source.path)), source.frozen)
         prepared = prepare(latents, bool(settings.log), settings.scaling or "none")
         return Prepared(prepared.stages, [note, *prepared.notes])
     take_log = settings.log

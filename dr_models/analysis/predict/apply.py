@@ -9,7 +9,7 @@ import pandas as pd
 
 from dr_models.analysis.predict.predictor import Predictor
 from dr_models.benchmark.metrics import score
-from dr_models.benchmark.studies import keep_labelled, read_label_table
+from dr_models.data.labels import keep_labelled, read_label_table
 from dr_models.data.readers import ExpressionFile
 from dr_models.data.scale import CONVERSIONS
 from dr_models.errors import UserError, examples

@@ -1,13 +1,11 @@
 """Fitting a predictor with the benchmark's own classifier, and scoring it by nested cross-validation."""
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 from tqdm import tqdm
 
 from dr_models import checks
@@ -21,7 +19,7 @@ from dr_models.benchmark.harmonise import fill_missing
 from dr_models.benchmark.metrics import score
 from dr_models.benchmark.settings import SELECTED
 from dr_models.benchmark.studies import LabelledStudy
-from dr_models.data.fingerprints import fingerprint, first_copies
+from dr_models.data.fingerprints import fingerprint
 from dr_models.encoder.frozen import FrozenEncoder
 from dr_models.encoder.samples import TrainingSamples
 from dr_models.errors import UserError
@@ -57,7 +55,6 @@ def fit_predictor(
     frame = study.expression
     features = Features(list(map(str, frame.columns)), settings.harmonise, encoder)
     trained_on = TrainingSamples(list(map(str, frame.index)), fingerprint(frame.to_numpy(), features.genes))
-    study = replace(study, patients=_join_copies(study.patients, trained_on.fingerprints))
     try:
         check_class_sizes(_SCHEME, study.y, study.patients, study.classes)
         x = features(frame)
@@ -109,16 +106,6 @@ def _cross_validate(x: np.ndarray, study: LabelledStudy, settings: Settings) -> 
             classifier, filled = _fit(x, study, train, settings, rng)
             held_out[repeat, test] = classifier.model.probability(filled[test])
     return held_out
-
-
-def _join_copies(patients: np.ndarray, fingerprints: np.ndarray) -> np.ndarray:
-    """A sample that is in the study twice comes from one patient, whatever the labels say."""
-    originals = patients[first_copies(fingerprints)]
-    if not (n_copies := np.count_nonzero(originals != patients)):
-        return patients
-    log.warning("%d samples are copies of others. Each stays in its original's fold.", n_copies)
-    links = sparse.coo_array((np.ones(len(patients)), (patients, originals)), (patients.max() + 1,) * 2)
-    return connected_components(links, directed=False)[1][patients]
 
 
 def _announce(predictor: Predictor) -> None:

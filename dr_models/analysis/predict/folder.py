@@ -18,7 +18,7 @@ from dr_models.encoder import activity, samples
 from dr_models.encoder.folder import CONFIG, WEIGHTS
 from dr_models.encoder.frozen import FrozenEncoder
 from dr_models.errors import UserError
-from dr_models.files import atomic, refuse_existing, write_json, write_table
+from dr_models.files import atomic, check_output_folder, write_json, write_table
 from dr_models.numerics.logistic.paths import LinearModel
 
 FORMAT_VERSION = 1
@@ -33,12 +33,10 @@ _ENCODER_FILES = (CONFIG, WEIGHTS, samples.FILE, activity.FILE, "README.md")
 
 def check_output(folder: Path, overwrite: bool) -> None:
     """Even `overwrite` replaces only a predictor: a run and an encoder have files of the same names."""
-    if folder.is_file():
-        raise UserError(f"{folder} is a file. Give -o the name of a folder.")
     taken = [name for name in (ENCODER, samples.FILE, COEFFICIENTS, HELD_OUT) if (folder / name).exists()]
     if taken and not (folder / MODEL).exists():
         raise UserError(f"{folder} is no predictor, and its {taken[0]} would be lost. Choose another output.")
-    refuse_existing(folder, overwrite)
+    check_output_folder(folder, overwrite)
 
 
 def save_predictor(predictor: Predictor, held_out: pd.DataFrame, folder: Path) -> None:

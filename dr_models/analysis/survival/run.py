@@ -59,15 +59,13 @@ def read_cohort(source: Source, columns: Columns) -> Cohort:
         notes.append(
             f"Left out for want of a time or event: {(~known).sum()} ({examples(table.index[~known])})."
         )
-    features, table = features[known], table[known]
+    features, table = to_log2(features[known], source.scale, str(source.path)), table[known]
     patients = find_patients(features, named_patients(table, columns.patient))
     if patients.max() + 1 < len(patients):
         notes.append(f"The samples come from {patients.max() + 1} patients; splits keep each one's together.")
-    if source.encoder:
-        features, note = encode(features, source)
+    if source.frozen:
+        features, note = encode(features, source.frozen)
         notes.append(note)
-    else:
-        features = to_log2(features, source.scale, str(source.path))
     return Cohort(features, Outcome(time[known], event[known] == 1), patients, notes)
 
 

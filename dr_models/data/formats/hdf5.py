@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 import pandas as pd
 
-from dr_models.data.compendium import open_compendium
+from dr_models.data.compendium import open_compendium, without_stand_ins
 from dr_models.data.formats.matrix import BLOCK_VALUES, Matrix, stack
 from dr_models.errors import UserError, examples
 
@@ -43,14 +43,10 @@ def _opened(path: Path) -> Iterator[h5py.File]:
 
 def _read_compendium(path: Path, file: h5py.File) -> Matrix:
     labels = open_compendium(path, repeats_ok=True)
-    read_values = _dense_reader(path, "expression")
 
     def read(rows: slice) -> np.ndarray:
-        values = read_values(rows)
         with _opened(path) as file:
-            if "measured" in file:
-                values[np.unpackbits(file["measured"][rows], axis=1, count=values.shape[1]) == 0] = np.nan
-        return values
+            return without_stand_ins(_floats(file["expression"][rows]), file, rows)
 
     unstated = [
         name for name, dataset in [("study", "studies"), ("patient", "patients")] if dataset not in file

@@ -20,7 +20,7 @@ from dr_models.data.prepare.spool import Spool
 from dr_models.data.prepare.summary import Summary
 from dr_models.data.probes import RULE
 from dr_models.errors import UserError, examples
-from dr_models.files import refuse_existing
+from dr_models.files import check_output_file
 
 _BAR = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
 
@@ -78,9 +78,7 @@ def _check_output(output: Path, inputs: Sequence[Input], append: bool, overwrite
     if append and overwrite:
         raise UserError("--append keeps the earlier samples and --overwrite discards them. Pass only one.")
     if not append:
-        refuse_existing(output, overwrite)
-        if output.exists() and any(output.samefile(item.path) for item in inputs):
-            raise UserError(f"{output} is also an input. Choose another output, or add to it with --append.")
+        check_output_file(output, overwrite, *(item.path for item in inputs))
 
 
 def _choose_genes(

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from dr_models.data.accessions import accession
 from dr_models.data.fingerprints import fingerprint, first_copies
 from dr_models.data.text import made_unique
 
 MIN_COVERAGE = 0.25  # the share of the compendium's genes that a sample must have
 MAX_ANNOTATIONS = 50
 _ALWAYS = ("sample", "study", "patient", "also_in", "label")
-_ACCESSION = r"GSM\d+|[SED]R[RX]\d+"
 _MIN_STUDY = 6  # samples needed to call one of them an outlier
 
 
@@ -86,9 +86,8 @@ def _merge_copies(samples: pd.DataFrame, first: np.ndarray) -> None:
 
 def _link_accessions(samples: pd.DataFrame) -> None:
     """Tie together samples of one accession whose values differ: one array, processed in two ways."""
-    ids = samples["sample"]
-    numbers = np.where(ids.str.fullmatch(_ACCESSION), pd.factorize(ids)[0], -1 - np.arange(len(ids)))
-    for rows in _groups(numbers):
+    ids = samples["sample"].map(accession)
+    for rows in _groups(np.where(ids.notna(), pd.factorize(ids)[0], -1 - np.arange(len(ids)))):
         _link_studies(samples, rows)
         patients = samples["patient"].iloc[rows]
         samples.loc[rows, "patient"] = patients.mask(
