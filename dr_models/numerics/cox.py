@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from numba import njit
 from numpy.typing import ArrayLike
 from scipy.special import ndtr
 
 from dr_models.errors import UserError
+from dr_models.numerics.compiled import helper, kernel
 
 _MAX_STEPS = 100
 _Z_TOLERANCE = 1e-8
@@ -69,7 +69,7 @@ def cox_wald(x: ArrayLike, time: ArrayLike, event: ArrayLike) -> pd.DataFrame:
     return pd.DataFrame({"beta": beta, "se": se, "z": z, "p": 2 * ndtr(-np.abs(z))}, index=genes)
 
 
-@njit(cache=True, error_model="numpy")
+@kernel()
 def _fit_columns(x: np.ndarray, order: np.ndarray, first_death: np.ndarray, end: np.ndarray) -> np.ndarray:
     fits = np.full((x.shape[1], 2), np.nan)
     values, gap, weight = np.empty(len(order)), np.empty(len(order)), np.empty(len(order))
@@ -98,7 +98,7 @@ def _fit_columns(x: np.ndarray, order: np.ndarray, first_death: np.ndarray, end:
     return fits
 
 
-@njit(cache=True)
+@helper()
 def _measure_gaps(
     values: np.ndarray,
     sign: float,
@@ -123,7 +123,7 @@ def _measure_gaps(
     return observed
 
 
-@njit(cache=True, error_model="numpy", fastmath={"contract"})
+@helper(fastmath={"contract"})
 def _moments(
     beta: float,
     gap: np.ndarray,
@@ -158,7 +158,7 @@ def _moments(
     return means, variances
 
 
-@njit(cache=True, fastmath={"contract"})
+@helper(fastmath={"contract"})
 def _decay(x: float) -> float:
     """exp(-x) for x >= 0, to within 1e-13. Unlike a call of `math.exp`, this vectorises."""
     small = min(x, 256.0) * (-1 / 256)

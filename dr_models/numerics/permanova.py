@@ -9,6 +9,7 @@ from numba import njit
 from numpy.typing import ArrayLike
 
 from dr_models.errors import UserError
+from dr_models.numerics.compiled import kernel
 
 _TILE = 64  # columns that stay in the cache while a batch of permutations passes over them
 _BATCH = 256
@@ -144,13 +145,13 @@ def _tiles(matrix: np.ndarray) -> np.ndarray:
     return tiles
 
 
-@njit(cache=True)
+@kernel()
 def _single_precision(tiles: np.ndarray) -> np.ndarray:
     """Compiled because numba, unlike NumPy, aligns its arrays for vector loads."""
     return tiles.astype(np.float32)
 
 
-@njit(cache=True)
+@kernel()
 def _shuffles(labels: np.ndarray, uniform: np.ndarray) -> np.ndarray:
     """One Fisher-Yates shuffle of the labels for each row of uniform numbers."""
     batch = np.zeros(uniform.shape, labels.dtype)
@@ -162,7 +163,7 @@ def _shuffles(labels: np.ndarray, uniform: np.ndarray) -> np.ndarray:
     return batch
 
 
-@njit(cache=True, fastmath=True)
+@kernel(fastmath=True)
 def _between_squares(tiles: np.ndarray, is_gram: bool, batch: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The between-group sum of squares of each row of labels in `batch`, from the groups' column sums."""
     squares = np.zeros(len(batch))

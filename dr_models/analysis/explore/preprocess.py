@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from numba import njit
 
 from dr_models.data.scale import looks_logged
 from dr_models.errors import UserError, examples
+from dr_models.numerics.compiled import kernel
 
 N_NEIGHBOURS = 5
 # Each feature is centred, then divided by this power of its standard deviation.
@@ -81,7 +81,7 @@ def impute(frame: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(filled, frame.index, frame.columns)
 
 
-@njit(cache=True, fastmath={"reassoc", "nsz"})
+@kernel(fastmath={"reassoc", "nsz"})
 def _gower_distances(relative: np.ndarray, row: int) -> np.ndarray:
     """The mean absolute difference between `row` and each row, over the features that both have."""
     distances = np.full(len(relative), np.inf)
@@ -96,7 +96,7 @@ def _gower_distances(relative: np.ndarray, row: int) -> np.ndarray:
     return distances
 
 
-@njit(cache=True)
+@kernel()
 def _donors(values: np.ndarray, nearest: np.ndarray, features: np.ndarray) -> np.ndarray:
     """Features x neighbours: the first known values, going through the rows in the order `nearest`."""
     donors = np.full((len(features), N_NEIGHBOURS), np.nan)

@@ -13,6 +13,8 @@ from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from dr_models.numerics.compiled import kernel
+
 Float = np.float32  # numba would widen a bare constant to float64
 
 _LANES = 16 if binding.get_host_cpu_features().get("avx512bw") else 8  # int32 in a register
@@ -58,7 +60,7 @@ def _panels(chunks: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(pairs.reshape(len(pairs), -1, _COLUMNS, pairs.shape[2]).transpose(0, 1, 3, 2))
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True)
 def _sums(
     rotation: np.ndarray, by_gene: np.ndarray, by_dimension: np.ndarray, to_score: Float, tanh_scale: Float
 ) -> tuple[np.ndarray, np.ndarray]:

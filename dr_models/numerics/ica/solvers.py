@@ -44,8 +44,8 @@ SOLVERS = {"lbfgs": lbfgs, "fastica": fastica}
 
 def _glide(genes: WhiteGenes, rotation: torch.Tensor) -> Generator[None, None, torch.Tensor]:
     """Heavy-ball steps. Momentum also averages out the noise of alternating between halves of the genes."""
-    velocity, sizes = torch.zeros_like(rotation), []
-    strength = last_newton = None
+    velocity, last_newton = torch.zeros_like(rotation), torch.zeros_like(rotation)
+    strength, sizes = None, []
     for step in range(_MOST_STEPS):
         update = genes.half(rotation, step % 2)
         yield None

@@ -4,15 +4,14 @@ A factor is the upper triangle R, with R'R = H, in the leading `size` rows and c
 """
 
 import numpy as np
-from numba import njit
 
-kernel = njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
+from dr_models.numerics.compiled import helper
 
 # Pivots are kept above this share of their diagonal, so that collinear features leave H invertible.
 LEAST_PIVOT = 1e-11
 
 
-@kernel
+@helper(fastmath=True)
 def dot(a: np.ndarray, b: np.ndarray) -> float:
     total = a.dtype.type(0)
     for i in range(len(a)):
@@ -20,13 +19,13 @@ def dot(a: np.ndarray, b: np.ndarray) -> float:
     return total
 
 
-@kernel
+@helper(fastmath=True)
 def add_scaled(target: np.ndarray, scale: float, source: np.ndarray) -> None:
     for i in range(len(target)):
         target[i] += scale * source[i]
 
 
-@kernel
+@helper(fastmath=True)
 def factorise(factor: np.ndarray, matrix: np.ndarray, ridge: float) -> None:
     """Factor `matrix` with `ridge` added to its diagonal, except for the intercept's first entry."""
     size = len(matrix)
@@ -42,7 +41,7 @@ def factorise(factor: np.ndarray, matrix: np.ndarray, ridge: float) -> None:
             target[i] = own[i] * scale
 
 
-@kernel
+@helper(fastmath=True)
 def solve_lower(factor: np.ndarray, size: int, vector: np.ndarray) -> None:
     """Overwrite `vector` with the solution of R'x = vector."""
     for row in range(size):
@@ -50,7 +49,7 @@ def solve_lower(factor: np.ndarray, size: int, vector: np.ndarray) -> None:
         add_scaled(vector[row + 1 : size], -vector[row], factor[row, row + 1 : size])
 
 
-@kernel
+@helper(fastmath=True)
 def solve_upper(factor: np.ndarray, size: int, vector: np.ndarray) -> None:
     """Overwrite `vector` with the solution of Rx = vector."""
     for row in range(size - 1, -1, -1):
@@ -58,7 +57,7 @@ def solve_upper(factor: np.ndarray, size: int, vector: np.ndarray) -> None:
         vector[row] = (vector[row] - known) / factor[row, row]
 
 
-@kernel
+@helper(fastmath=True)
 def delete_column(factor: np.ndarray, size: int, column: int) -> None:
     """Close the gap, and restore the triangle with Givens rotations."""
     for row in range(size):

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dr_models.numerics.logistic.algebra import dot, kernel
+from dr_models.numerics.compiled import kernel
+from dr_models.numerics.logistic.algebra import dot
 
 Split = tuple[np.ndarray, np.ndarray]  # training rows, held-out rows
 
@@ -47,7 +48,7 @@ def make_design(features: np.ndarray, rows: np.ndarray, y: np.ndarray, splits: S
     return Design(features, rows, y, counts / sizes[:, None], scored, centred, mean, inverse_sd, largest)
 
 
-@kernel
+@kernel(fastmath=True)
 def _standardise(
     features: np.ndarray,
     rows: np.ndarray,

@@ -6,19 +6,20 @@ penalty. Newton's method on the dual problem finds them with systems of the size
 
 import numpy as np
 
-from dr_models.numerics.logistic.algebra import add_scaled, dot, factorise, kernel, solve_lower, solve_upper
+from dr_models.numerics.compiled import helper
+from dr_models.numerics.logistic.algebra import add_scaled, dot, factorise, solve_lower, solve_upper
 from dr_models.numerics.logistic.newton import FREE, SOLVED, UNCONVERGED, Models
 
 _MAX_STEPS = 500
 
 
-@kernel
+@helper(fastmath=True)
 def solve_dual(
     models: Models, fold: int, y: np.ndarray, weights: np.ndarray, l1: float, l2: float, tol: float
 ) -> int:
     """As `newton.solve`, but starting from the residuals, and leaving the Cholesky factor unused."""
     residual, eta = models.residual[fold], models.eta[fold]
-    rows = np.flatnonzero(weights)
+    rows = np.nonzero(weights)[0]
     _balance(residual, y, weights)
     gap, ones, factor = np.empty(len(rows)), np.empty(len(rows)), np.empty((len(rows), len(rows)))
     direction = np.zeros(len(y))
@@ -50,19 +51,19 @@ def solve_dual(
     return UNCONVERGED
 
 
-@kernel
+@helper(fastmath=True)
 def _log_odds(residual: float, weight: float) -> float:
     """That give a row this residual."""
     odds = np.log(weight / abs(residual) - 1)
     return odds if residual > 0 else -odds
 
 
-@kernel
+@helper(fastmath=True)
 def _shrink(gradient: float, l1: float) -> float:
     return gradient - min(max(gradient, -l1), l1)
 
 
-@kernel
+@helper(fastmath=True)
 def _balance(residual: np.ndarray, y: np.ndarray, weights: np.ndarray) -> None:
     """Make the residuals possible ones: of their row's sign, below its weight, and summing to zero."""
     positive = negative = 0.0
@@ -74,7 +75,7 @@ def _balance(residual: np.ndarray, y: np.ndarray, weights: np.ndarray) -> None:
         residual[i] *= min(positive, negative) / (positive if y[i] else -negative)
 
 
-@kernel
+@helper(fastmath=True)
 def _set_coefficients(models: Models, fold: int, rows: np.ndarray, l1: float, l2: float) -> np.ndarray:
     """Derive all but the intercept from the residuals; returns the active columns on the training rows."""
     columns, eta = models.columns[fold], models.eta[fold]
@@ -95,7 +96,7 @@ def _set_coefficients(models: Models, fold: int, rows: np.ndarray, l1: float, l2
     return active[:size]
 
 
-@kernel
+@helper(fastmath=True)
 def _step_length(
     models: Models,
     fold: int,

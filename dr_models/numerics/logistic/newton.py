@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dr_models.numerics.compiled import helper, kernel
 from dr_models.numerics.logistic.algebra import (
     LEAST_PIVOT,
     add_scaled,
     delete_column,
     dot,
     factorise,
-    kernel,
     solve_lower,
     solve_upper,
 )
@@ -72,7 +72,7 @@ def empty_models(y: np.ndarray, weights: np.ndarray, n_slots: int, most_active: 
     return models
 
 
-@kernel
+@kernel(fastmath=True)
 def extrapolate(models: Models, sparse: bool) -> None:
     """Repeat the last move along the path, as a start for the next lambda."""
     for fold in range(len(models.beta)):
@@ -88,7 +88,7 @@ def extrapolate(models: Models, sparse: bool) -> None:
                 beta[slot] = 0
 
 
-@kernel
+@helper(fastmath=True)
 def solve(
     models: Models, fold: int, y: np.ndarray, weights: np.ndarray, l1: float, l2: float, tol: float
 ) -> int:
@@ -139,7 +139,7 @@ def solve(
     return UNCONVERGED
 
 
-@kernel
+@helper(fastmath=True)
 def _combine(models: Models, fold: int, amounts: np.ndarray, out: np.ndarray) -> None:
     """The sum of the active columns, each times its amount."""
     for i in range(len(out)):
@@ -148,7 +148,7 @@ def _combine(models: Models, fold: int, amounts: np.ndarray, out: np.ndarray) ->
         add_scaled(out, amounts[position], models.columns[fold, models.order[fold, position]])
 
 
-@kernel
+@helper(fastmath=True)
 def _slopes(models: Models, fold: int, l1: float, l2: float, slope: np.ndarray) -> float:
     """Fill in the objective's downhill slope for each active coefficient, and return the steepest."""
     slope[0] = models.gradient[fold, 0]
@@ -162,7 +162,7 @@ def _slopes(models: Models, fold: int, l1: float, l2: float, slope: np.ndarray) 
     return worst
 
 
-@kernel
+@helper(fastmath=True)
 def _renew_factor(models: Models, fold: int, curvature: np.ndarray, l2: float) -> None:
     weighted, root = np.empty((models.n_active[fold], len(curvature))), np.empty(len(curvature))
     for i in range(len(curvature)):
@@ -175,7 +175,7 @@ def _renew_factor(models: Models, fold: int, curvature: np.ndarray, l2: float) -
     models.factor_ridge[fold], models.wasted_steps[fold] = l2, 0
 
 
-@kernel
+@helper(fastmath=True)
 def _activate_violators(
     models: Models, fold: int, bar: float, weighted: np.ndarray, border: np.ndarray
 ) -> bool:
@@ -205,7 +205,7 @@ def _activate_violators(
     return models.n_active[fold] > before
 
 
-@kernel
+@helper(fastmath=True)
 def _deactivate(models: Models, fold: int, position: int) -> None:
     order, size = models.order[fold], models.n_active[fold]
     models.beta[fold, order[position]] = models.sign[fold, order[position]] = 0.0
@@ -215,7 +215,7 @@ def _deactivate(models: Models, fold: int, position: int) -> None:
     models.n_active[fold] -= 1
 
 
-@kernel
+@helper(fastmath=True)
 def _newton_direction(
     models: Models, fold: int, l1: float, l2: float, slope: np.ndarray, out: np.ndarray
 ) -> None:
@@ -234,7 +234,7 @@ def _newton_direction(
                 _deactivate(models, fold, position)
 
 
-@kernel
+@helper(fastmath=True)
 def _step_length(
     direction: np.ndarray, slope: np.ndarray, change: np.ndarray, curvature: np.ndarray, l2: float
 ) -> float:
@@ -247,7 +247,7 @@ def _step_length(
     return length if length * farthest <= 1 else np.log1p(length * farthest) / farthest
 
 
-@kernel
+@helper(fastmath=True)
 def _move(
     models: Models, fold: int, direction: np.ndarray, change: np.ndarray, length: float, sparse: bool
 ) -> bool:

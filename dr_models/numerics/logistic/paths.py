@@ -8,8 +8,8 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.special import expit
 
+from dr_models.numerics.compiled import kernel
 from dr_models.numerics.logistic import screening
-from dr_models.numerics.logistic.algebra import kernel
 from dr_models.numerics.logistic.design import Design
 from dr_models.numerics.logistic.dual import solve_dual
 from dr_models.numerics.logistic.newton import (
@@ -105,7 +105,7 @@ class _SparsePath(Path):
         self._lam = lam
         problem = (lam * self._l1_ratio, lam * (1 - self._l1_ratio), tolerances)
         while (
-            status := _solve_sparse(self._screen, self.design, self.models, self._in_dual, *problem)
+            status := _solve_sparse(self._screen, self.design, self.models, self._in_dual or None, *problem)
         ) == FULL:
             self._grow()
         self._last_cost, self._screen.computed[0] = int(self._screen.computed[0]), 0
@@ -184,22 +184,23 @@ def _gram_root(centred: np.ndarray, scale: np.ndarray) -> np.ndarray:
             jitter *= 8
 
 
-@kernel
+@kernel(fastmath=True)
 def _solve_sparse(
     screen: Screen,
     design: Design,
     models: Models,
-    in_dual: bool,
+    in_dual: bool | None,
     l1: float,
     l2: float,
     tolerances: np.ndarray,
 ) -> int:
+    """Where `in_dual` is None, numba spares itself the dual solver, which is slow to compile."""
     status = SOLVED
     for fold in range(len(tolerances)):
         violators = 1
         while violators:
             problem = (models, fold, design.y, design.weights[fold], l1, l2, tolerances[fold])
-            outcome = solve_dual(*problem) if in_dual else solve(*problem)
+            outcome = solve(*problem) if in_dual is None else solve_dual(*problem)
             status = min(status, outcome)
             violators = FULL if outcome == FULL else admit(screen, design, models, fold, l1)
             if violators == FULL:
@@ -208,7 +209,7 @@ def _solve_sparse(
     return status
 
 
-@kernel
+@kernel(fastmath=True)
 def _solve_ridge(design: Design, models: Models, lam: float, tolerances: np.ndarray) -> int:
     status = SOLVED
     for fold in range(len(tolerances)):
@@ -216,7 +217,7 @@ def _solve_ridge(design: Design, models: Models, lam: float, tolerances: np.ndar
     return status
 
 
-@kernel
+@kernel(fastmath=True)
 def _deviances(eta: np.ndarray, y: np.ndarray, scored: np.ndarray) -> np.ndarray:
     totals = np.empty(len(eta))
     for fold in range(len(eta)):

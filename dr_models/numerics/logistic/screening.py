@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dr_models.numerics.logistic.algebra import add_scaled, dot, kernel
+from dr_models.numerics.compiled import helper
+from dr_models.numerics.logistic.algebra import add_scaled, dot
 from dr_models.numerics.logistic.design import Design
 from dr_models.numerics.logistic.newton import FREE, FULL, Models
 
@@ -47,7 +48,7 @@ def set_anchor(screen: Screen, anchor: int, design: Design, models: Models) -> N
     screen.gradients[anchor] *= screen.inverse_sd
 
 
-@kernel
+@helper(fastmath=True)
 def admit(screen: Screen, design: Design, models: Models, fold: int, l1: float) -> int:
     """Give slots to the features near the penalty; returns how many may be past it, or FULL."""
     residual, total = models.residual[fold].copy(), 0.0
@@ -81,7 +82,7 @@ def admit(screen: Screen, design: Design, models: Models, fold: int, l1: float) 
     return violators
 
 
-@kernel
+@helper(fastmath=True)
 def release(screen: Screen, models: Models, fold: int, l1: float) -> None:
     """Free the slots of inactive features that have fallen well below the penalty."""
     for slot in range(1, models.feature.shape[1]):
@@ -91,7 +92,7 @@ def release(screen: Screen, models: Models, fold: int, l1: float) -> None:
             models.previous[fold, slot] = 0.0
 
 
-@kernel
+@helper(fastmath=True)
 def _flag_doubtful(screen: Screen, fold: int, remainder: np.ndarray, weights: np.ndarray, l1: float) -> None:
     """Flag the features that the bound cannot clear. `remainder` starts as the residual."""
     a, b = screen.residuals[0, fold], screen.residuals[1, fold]
@@ -110,7 +111,7 @@ def _flag_doubtful(screen: Screen, fold: int, remainder: np.ndarray, weights: np
         flags[j] = abs(of_a * first[j] + of_b * second[j]) > bar
 
 
-@kernel
+@helper(fastmath=True)
 def _fill_column(design: Design, fold: int, j: int, column: np.ndarray) -> None:
     for i in range(len(column)):
         column[i] = design.features[j, design.rows[i]] - design.mean[j]
