@@ -13,7 +13,8 @@ from dr_models.numerics.ica import IcaSettings, RunRecord, consensus_ica
 from dr_models.numerics.pca import PrincipalAxes, Rows
 from dr_models.numerics.ranks import Ranks
 
-_SHARED_AXES = 4096  # one whitening serves every trial up to this many components
+_FEW_AXES, _MANY_AXES = 640, 4096  # one whitening serves every trial up to such a size
+_SMALL_SIDE = 6000  # below it, a share of the variance seldom needs many axes, and a second try is cheap
 
 
 class IcaModel(EncoderModel):
@@ -34,7 +35,7 @@ class IcaModel(EncoderModel):
         return {
             "name": "mixture",
             "n_genes": n_genes,
-            "n_latent": min(size if type(size) is int else _SHARED_AXES, rank) + 1,
+            "n_latent": min(size if type(size) is int else _MANY_AXES, rank) + 1,
         }
 
     def start(self, job: Job) -> None:
@@ -43,9 +44,11 @@ class IcaModel(EncoderModel):
 
         def whitening(rows: Rows, size: int | float, ranks: Ranks) -> PrincipalAxes:
             name = f"whitening-{self.standardize}".lower()
-            pca = matrix.cached_axes(name, rows, _SHARED_AXES, size, ranks)
-            is_enough = len(pca.axes) < _SHARED_AXES or size == _SHARED_AXES
-            return pca if is_enough else matrix.cached_axes(name, rows, size, size, ranks)
+            for shared in _shared_sizes(size, min(rows.shape)):
+                pca = matrix.cached_axes(name, rows, shared, size, ranks)
+                if len(pca.axes) < shared or size == shared:
+                    return pca
+            return matrix.cached_axes(name, rows, size, size, ranks)
 
         def after_run(record: RunRecord) -> None:
             bar.update()
@@ -74,3 +77,10 @@ class IcaModel(EncoderModel):
             "credibility": result.credibility.tolist(),
             "runs": [asdict(run) for run in result.runs],
         }
+
+
+def _shared_sizes(size: int | float, shorter_side: int) -> list[int]:
+    """The whitenings that may hold this count of axes, or this share of the variance."""
+    if isinstance(size, int):
+        return [shared for shared in (_FEW_AXES, _MANY_AXES) if size <= shared]
+    return [_FEW_AXES, _MANY_AXES] if size < 1 and shorter_side < _SMALL_SIDE else [_MANY_AXES]
