@@ -1,16 +1,13 @@
 """Sharing the missing runs out between workers, and saving them as they finish."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
 from logging.handlers import BufferingHandler
 from typing import Any
 from unittest.mock import patch
 
 import pandas as pd
-import torch
-from joblib import Parallel, delayed, effective_n_jobs, parallel_config
-from threadpoolctl import ThreadpoolController
+from joblib import effective_n_jobs
 from tqdm import tqdm
 
 from dr_models.benchmark.index import Problem
@@ -18,30 +15,20 @@ from dr_models.benchmark.plan import Experiment
 from dr_models.benchmark.protocol import perform, run_names
 from dr_models.benchmark.representations import Predictors, make_predictors
 from dr_models.benchmark.store import Store
-from dr_models.errors import UserError, import_extra
+from dr_models.benchmark.workers import as_finished, workers
+from dr_models.errors import UserError
 
 log = logging.getLogger(__name__)
 
 _TASK_SECONDS = 4  # about the most that an interruption loses on each worker
+_STARTING_SECONDS = 5  # with less work than this, workers would take longer to start than they save
 _BAR = "{desc}: {percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left"
-_THREADS = ThreadpoolController()
 
 
-@contextmanager
-def workers(n_jobs: int, scheduler: str | None = None) -> Iterator[None]:
-    """Use local processes, or the Dask cluster whose scheduler has this address."""
-    if type(n_jobs) is not int or n_jobs == 0:
-        raise UserError(f"n_jobs is {n_jobs!r}. Give a number of workers, or -1 for one on each core.")
-    if scheduler is None:
-        with parallel_config(n_jobs=n_jobs, max_nbytes=None):
-            yield
-    else:
-        with import_extra("distributed", "dask").Client(scheduler), parallel_config("dask", n_jobs=n_jobs):
-            yield
-
-
-def execute(experiments: Sequence[Experiment], store: Store) -> list[Problem]:
-    """Bring the store up to date, on the workers that joblib is configured with."""
+def execute(
+    experiments: Sequence[Experiment], store: Store, n_jobs: int, scheduler: str | None
+) -> list[Problem]:
+    """Bring the store up to date."""
     missing: dict[Experiment, list[str]] = {}
     for experiment in {experiment.key: experiment for experiment in experiments}.values():
         done = store.records(experiment.key)
@@ -50,6 +37,20 @@ def execute(experiments: Sequence[Experiment], store: Store) -> list[Problem]:
     if not missing:
         log.info("Every run was found in %s.", store.folder)
         return []
+    fits_ica = any(each.representation.kind == "cica" for each in missing)
+    is_quick = not fits_ica and _seconds(missing) < _STARTING_SECONDS
+    with workers(1 if is_quick and n_jobs == -1 and not scheduler else n_jobs, scheduler):
+        failures = _perform_missing(missing, store)
+    problems = (
+        Problem(each.title, each.representation.name, failures[each.predictors_key])
+        for each in experiments
+        if each.predictors_key in failures
+    )
+    return list(dict.fromkeys(problems))
+
+
+def _perform_missing(missing: dict[Experiment, list[str]], store: Store) -> dict[str, str]:
+    """Returns the message for each set of predictors that could not be made."""
     log.info(
         "%d runs to do, in roughly %s on %d worker(s), after fitting the representations.",
         sum(map(len, missing.values())),
@@ -61,15 +62,10 @@ def execute(experiments: Sequence[Experiment], store: Store) -> list[Problem]:
     with tqdm(
         desc="Scoring", total=_seconds(missing) + 1e-6, bar_format=_BAR, smoothing=0, disable=None
     ) as bar:
-        for (key, seconds), records in _as_finished(_scoring_tasks(missing, store, failures)):
+        for (key, seconds), records in as_finished(_scoring_tasks(missing, store, failures)):
             store.add_records(key, records)
             bar.update(seconds)
-    problems = (
-        Problem(each.title, each.representation.name, failures[each.predictors_key])
-        for each in experiments
-        if each.predictors_key in failures
-    )
-    return list(dict.fromkeys(problems))
+    return failures
 
 
 def _seconds(missing: dict[Experiment, list[str]]) -> float:
@@ -83,7 +79,7 @@ def _prepare_predictors(experiments: Sequence[Experiment], store: Store) -> dict
     todo.sort(key=lambda each: -each.studies[0].expression.size)  # so that no long one starts last
     tasks = ((each.predictors_key, _predictors_and_warnings, *_inputs(each)) for each in todo)
     failures = {}
-    finished = tqdm(_as_finished(tasks), "Representations", len(todo), disable=None if todo else True)
+    finished = tqdm(as_finished(tasks), "Representations", len(todo), disable=None if todo else True)
     for key, (made, warnings) in finished:
         for warning in warnings:
             log.warning("%s (%s): %s", wanted[key].title, wanted[key].representation.name, warning)
@@ -128,20 +124,3 @@ def _predictors_and_warnings(*inputs: Any) -> tuple[Predictors | str, list[str]]
         made = _predictors_or_message(*inputs)
     warnings = (record.getMessage() for record in held.buffer if record.levelno >= logging.WARNING)
     return made, list(dict.fromkeys(warnings))
-
-
-def _as_finished(tasks: Iterator[tuple[Any, ...]]) -> Iterator[tuple[Any, Any]]:
-    """Tasks are (tag, function, *arguments); yields (tag, result) in the order in which they finish."""
-    parallel = Parallel(return_as="generator_unordered", batch_size=1)
-    return parallel(delayed(_on_one_thread)(*task) for task in tasks)
-
-
-def _on_one_thread(tag: Any, function: Callable[..., Any], *arguments: Any) -> tuple[Any, Any]:
-    """Sums split between threads round differently, and results must not depend on the workers."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with _THREADS.limit(limits=1):
-            return tag, function(*arguments)
-    finally:
-        torch.set_num_threads(before)

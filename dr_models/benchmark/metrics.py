@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from scipy.stats import rankdata
 
 METRICS = ("mcc", "auroc", "ari", "one_minus_brier")
 _DIGITS = 8  # probabilities that differ only by rounding error, as empty models' do, count as equal
@@ -16,11 +15,12 @@ def predicted_class(probability: np.ndarray) -> np.ndarray:
 
 def score(y: np.ndarray, probability: np.ndarray) -> dict[str, float]:
     """All METRICS for labels of 0 and 1, of which both must occur."""
-    predicted, n_positive = predicted_class(probability), int(y.sum())
-    wins = rankdata(probability.round(_DIGITS))[y == 1].sum() - n_positive * (n_positive + 1) / 2
+    predicted, rounded = predicted_class(probability), probability.round(_DIGITS)
+    negatives, positives = np.sort(rounded[y == 0]), rounded[y == 1]
+    beaten, reached = (negatives.searchsorted(positives, side) for side in ("left", "right"))
     return {
         "mcc": matthews(y, predicted),
-        "auroc": float(wins / (n_positive * (len(y) - n_positive))),
+        "auroc": float((beaten + reached).mean() / (2 * len(negatives))),
         "ari": _adjusted_rand(y, predicted),
         "one_minus_brier": float(1 - np.mean((probability - y) ** 2)),
     }

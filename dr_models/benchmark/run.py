@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
-from dr_models.benchmark.execute import execute, workers
+from dr_models.benchmark.execute import execute
 from dr_models.benchmark.index import Collection, read_index
 from dr_models.benchmark.plan import plan
 from dr_models.benchmark.report import write_report
@@ -47,9 +47,10 @@ def score_studies(
 ) -> Results:
     """Score every representation on every study and pair, reusing whatever the folder `cache` holds."""
     experiments, problems = plan(collection.studies, list_representations(settings, encoders), settings)
-    with TemporaryDirectory() as scratch, workers(n_jobs, scheduler):
+    with TemporaryDirectory() as scratch:
         store = Store(cache or Path(scratch))
-        problems = collection.problems + problems + (execute(experiments, store) if experiments else [])
+        problems += execute(experiments, store, n_jobs, scheduler) if experiments else []
+        problems = collection.problems + problems
         results = collect(experiments, store, problems)
     messages = [f"{problem.study} ({problem.scope}): {problem.message}" for problem in problems]
     if results.scores.empty:

@@ -15,7 +15,7 @@ from dr_models.evaluation.metrics import Evaluation, evaluate_network
 from dr_models.evaluation.report import metrics_table, training_verdict, write_report
 from dr_models.files import write_json
 from dr_models.training.devices import choose_accelerator
-from dr_models.training.folder import RunFolder
+from dr_models.training.folder import RunFolder, single_values
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +61,7 @@ def _metrics(
         "model": settings["model"]["name"],
         "split": settings["data"]["split"],
         "n_latent": evaluation.model["test"].reconstruction.latents.shape[1],
-        **{name: value for name, value in details.items() if not isinstance(value, list)},
+        **single_values(details),
         **{part: scores.metrics for part, scores in evaluation.model.items()},
         "pca": {"n_latent": evaluation.pca_size} | {part: s.metrics for part, s in evaluation.pca.items()},
     }

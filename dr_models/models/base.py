@@ -59,6 +59,7 @@ class EncoderModel(LightningModule):
 
     # The settings that may change when a run is resumed.
     FREE_ON_RESUME: ClassVar[frozenset[str]] = frozenset()
+    LEARNS_BY_STEPS: ClassVar[bool] = False  # otherwise `start` does all of the work
     NEEDS_PCA: ClassVar[bool] = True  # to start; it counts in the estimate of memory
 
     network: Network
@@ -85,6 +86,10 @@ class EncoderModel(LightningModule):
         """Get ready to validate, and to train, the network that it now has."""
         self.job = job
         self.examples: GeneExamples | ScoreExamples = self.make_examples()
+
+    def count_steps(self, max_epochs: int | None, max_steps: int) -> int | None:
+        """How many are left under Lightning's limits, where -1 is none; None if there is no end."""
+        return 0
 
     def has_converged(self) -> bool:
         """Whether to stop early."""

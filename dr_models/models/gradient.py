@@ -16,6 +16,7 @@ from dr_models.numerics.ranger import Ranger
 
 class GradientModel(EncoderModel):
     FREE_ON_RESUME = frozenset({"patience"})
+    LEARNS_BY_STEPS = True
     CLIP: ClassVar[float | None] = None  # see Ranger
 
     def __init__(self, lr: float, weight_decay: float, batch_size: int | None, patience: int) -> None:
@@ -30,7 +31,6 @@ class GradientModel(EncoderModel):
         return self._batch_size or max([128, *(size for size in (256, 512, 1024) if n_training >= 80 * size)])
 
     def count_steps(self, max_epochs: int | None, max_steps: int) -> int | None:
-        """How many are left under Lightning's limits, where -1 is none; None if there is no end."""
         n_training = self.job.matrix.training.shape[0]
         an_epoch, progress = -(-n_training // self.batch_size(n_training)), self.progress
         limits = [max_steps - progress.step] if max_steps != -1 else []

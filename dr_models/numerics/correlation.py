@@ -5,6 +5,7 @@ A correlation matrix is handled as strips of its upper triangle, so it never has
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -23,15 +24,14 @@ class Differences:
 
     counts: np.ndarray
 
-    @property
-    def values(self) -> np.ndarray:
-        return np.arange(len(self.counts)) / _STEPS
+    @cached_property
+    def _cumulative(self) -> np.ndarray:
+        return self.counts.cumsum()
 
     def quantile(self, share: float) -> float:
         """Interpolated between neighbouring pairs, as NumPy's default does."""
-        cumulative = self.counts.cumsum()
-        position, fraction = divmod(share * (cumulative[-1] - 1), 1)
-        low, high = np.searchsorted(cumulative, [position, position + 1], side="right")
+        position, fraction = divmod(share * (self._cumulative[-1] - 1), 1)
+        low, high = np.searchsorted(self._cumulative, [position, position + 1], side="right")
         return float(low + fraction * (high - low)) / _STEPS
 
 

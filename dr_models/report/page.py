@@ -3,14 +3,15 @@
 import base64
 import io
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 from jinja2 import Environment, PackageLoader
-from matplotlib.figure import Figure
-from matplotlib.text import Text
 
 from dr_models.files import write_text
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class Report:
@@ -43,7 +44,9 @@ class Report:
             }
         )
 
-    def figure(self, figure: Figure, caption: str) -> None:
+    def figure(self, figure: "Figure", caption: str) -> None:
+        from matplotlib.text import Text  # slow to import, and some reports have no figure
+
         for label in figure.findobj(Text):
             if "\\mathdefault" not in label.get_text():  # matplotlib's own log-axis ticks
                 label.set_parse_math(False)

@@ -29,6 +29,11 @@ RUNS = Path("checkpoints")
 FORMAT_VERSION = 1
 
 
+def single_values(details: dict[str, Any]) -> dict[str, Any]:
+    """Those of a model's details that go into result.json and metrics.json."""
+    return {name: value for name, value in details.items() if not isinstance(value, list)}
+
+
 @dataclass(frozen=True)
 class Checkpoint:
     """A dictionary of tensors and plain values, with Lightning's names where it has them."""

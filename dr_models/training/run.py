@@ -15,10 +15,9 @@ from dr_models.errors import UserError
 from dr_models.files import write_json
 from dr_models.models.base import EncoderModel, Job, Progress
 from dr_models.models.catalogue import make_model
-from dr_models.models.gradient import GradientModel
 from dr_models.numerics.ranks import Ranks
-from dr_models.training.devices import Devices, is_launched_rank, make_trainer, trainer_arguments
-from dr_models.training.folder import RUNS, Checkpoint, RunFolder
+from dr_models.training.devices import Devices, is_launched_rank
+from dr_models.training.folder import RUNS, Checkpoint, RunFolder, single_values
 from dr_models.training.keeper import Keeper
 from dr_models.training.launch import launch
 from dr_models.training.memory import reuse_freed_memory
@@ -26,6 +25,7 @@ from dr_models.training.origin import find_origin
 from dr_models.training.settings import checked
 from dr_models.training.signals import Stopped, StopRequest, noting_signals
 from dr_models.training.supervisor import Supervisor
+from dr_models.training.trainer import make_trainer, trainer_arguments
 
 log = logging.getLogger(__name__)
 
@@ -68,15 +68,15 @@ def _train(settings: dict[str, Any]) -> dict[str, Any]:
 
         job = Job(origin.matrix, settings["seed"], ranks, folder.path, origin.budget.may_hold, stop_if_asked)
         torch.manual_seed(job.seed)
-        if not isinstance(model, GradientModel):
+        # Until there is something to save, a signal just ends the process.
+        if not model.LEARNS_BY_STEPS:
             request = stack.enter_context(noting_signals())
-            model.start(job)
-        elif origin.checkpoint:
+        if origin.checkpoint and model.LEARNS_BY_STEPS:
             _adopt(model, origin.checkpoint, origin.is_resumed)
         else:
             model.start(job)
         model.attach(job)
-        if isinstance(model, GradientModel):
+        if model.LEARNS_BY_STEPS:
             request = stack.enter_context(noting_signals())
 
         board = stack.enter_context(SummaryWriter(str(folder.path / "logs"))) if ranks.rank == 0 else None
@@ -94,7 +94,7 @@ def _train(settings: dict[str, Any]) -> dict[str, Any]:
     return result
 
 
-def _adopt(model: GradientModel, checkpoint: Checkpoint, is_resumed: bool) -> None:
+def _adopt(model: EncoderModel, checkpoint: Checkpoint, is_resumed: bool) -> None:
     model.architecture, model.network = checkpoint["architecture"], checkpoint.network()
     if is_resumed:
         model.progress, model.details = Progress(**checkpoint["progress"]), checkpoint["details"]
@@ -111,9 +111,7 @@ def _fit(
 ) -> None:
     """Lightning counts from zero each time, so it is told how much is left."""
     progress, loop = model.progress, trainer.fit_loop
-    n_steps: int | None = 0
-    if isinstance(model, GradientModel) and not model.has_converged():
-        n_steps = model.count_steps(trainer.max_epochs, trainer.max_steps)
+    n_steps = 0 if model.has_converged() else model.count_steps(trainer.max_epochs, trainer.max_steps)
     is_shown = show_bar and board is not None and n_steps != 0
     total = None if n_steps is None else progress.step + n_steps
     with tqdm(
@@ -155,7 +153,7 @@ def _result(settings: dict[str, Any], model: EncoderModel, seconds: float) -> di
         "best_epoch": best["epoch"],
         "epochs": model.progress.epoch,
         "seconds": round(seconds, 2),
-        **{name: value for name, value in model.details.items() if not isinstance(value, list)},
+        **single_values(model.details),
     }
 
 

@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import torch
 from torch.nn.functional import mse_loss
+from torch.optim.adam import adam
 
 from dr_models.networks.plain import PlainAutoencoder
 
-_WEIGHT_DECAY = 5e-4
+_ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 5e-4}
+_ADAM |= {"fused": True, "amsgrad": False, "maximize": False}
 _STEPS_A_ROUND = 10
 _PATIENCE = 6  # rounds
 _MAX_ROUNDS = 150
@@ -40,10 +43,13 @@ def _train(inputs: torch.Tensor, n_latent: int, n_hidden: int, seed: int) -> Ite
         network = PlainAutoencoder(inputs.shape[1], n_latent, [n_hidden], "tanh")
     # Wider layers need smaller steps, or the first few saturate the sigmoids.
     rate = min(0.02, 0.2 / inputs.shape[1] ** 0.5)
-    optimizer = torch.optim.Adam(network.parameters(), rate, weight_decay=_WEIGHT_DECAY, fused=True)
+    # Adam's function, because making any Optimizer imports torch's compiler, which takes a second.
+    weights: list[torch.Tensor] = list(network.parameters())
+    means, squares = ([torch.zeros_like(weight) for weight in weights] for _ in range(2))
+    steps = [torch.zeros(()) for _ in weights]
     while True:
         for _ in range(_STEPS_A_ROUND):
-            optimizer.zero_grad()
-            mse_loss(network(inputs), inputs).backward()
-            optimizer.step()
+            gradients = list(torch.autograd.grad(mse_loss(network(inputs), inputs), weights))
+            with torch.no_grad():
+                adam(weights, gradients, means, squares, [], steps, lr=rate, **_ADAM)
         yield network

@@ -10,6 +10,7 @@ import pandas as pd
 from dr_models.data.prepare.collect import InputSummary
 from dr_models.data.scale import CONVERSIONS
 from dr_models.errors import examples
+from dr_models.report.page import Report
 
 log = logging.getLogger(__name__)
 
@@ -81,8 +82,6 @@ class Summary:
         log.info("%s\nWrote %s; the report is %s.", "\n".join(self.lines()), self.output, self.report_path)
 
     def write_report(self) -> None:
-        from dr_models.report.page import Report  # matplotlib is slow to import, and errors need not wait
-
         report = Report(f"Compendium {self.output.name}", "What was kept, filled and dropped")
         for line in self.lines():
             report.text(line)
