@@ -168,9 +168,21 @@ def precise() -> None:
     print(f"\nPublished components recovered at |r| > 0.9: {(np.abs(correlations).max(1) > 0.9).sum()} of 92")
 
 
+def overlapping_modules(n_samples: int = 800, n_genes: int = 8000, n_modules: int = 90) -> np.ndarray:
+    """Log2 of Poisson counts, moved by modules of very different sizes. The solver was not tuned on these."""
+    rng = np.random.default_rng(23)
+    members = rng.random((n_modules, n_genes)) < np.geomspace(0.003, 0.1, n_modules)[:, None]
+    effects = rng.normal(size=(n_samples, n_modules)) @ (members * rng.gamma(2, 0.15, members.shape))
+    counts = rng.poisson(np.exp(rng.normal(5, 1.2, n_genes) + effects + rng.normal(0, 0.2, effects.shape)))
+    return np.log2(counts + 1).astype("f")
+
+
 def simulated() -> None:
+    compare(Job("Simulated counts", overlapping_modules()))
     simulation = Simulation(9000, n_programs=120, seed=11)
-    compare(Job("Simulated programs", np.vstack([simulation.study(number, 60) for number in range(7)])))
+    compare(
+        Job("Simulated programs", np.vstack([simulation.study(number, 60) for number in range(7)])), False
+    )
     rng = np.random.default_rng(11)
     mixed = rng.normal(size=(400, 70)) @ rng.standard_t(5, (70, 12_000)) + rng.normal(size=(400, 12_000))
     job = Job("Simulated independent sources, FastICA's best case", mixed.astype("f"), 70, standardize=False)
@@ -178,7 +190,7 @@ def simulated() -> None:
 
 
 def studies() -> None:
-    for name, n_timed in {"Pickrell2010": None, "GSE24550": None, "Gordon2002": 10, "TCGA-HNSC": FEW}.items():
+    for name, n_timed in {"Pickrell2010": None, "GSE24550": None, "Gordon2002": 10, "TCGA-HNSC": 4}.items():
         compare(Job(name, load(STUDIES / f"{name}.h5"), 1.0, 50, n_timed=n_timed), every_peer=False)
 
 

@@ -7,6 +7,7 @@ import logging
 import os
 import shutil
 import subprocess
+import tempfile
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,7 +18,7 @@ import logistic
 import numpy as np
 import pandas as pd
 import psutil
-from measure import DR_MODELS, WORK, print_table, run_parts, run_process, timed
+from measure import DR_MODELS, WORK, Usage, print_table, run_parts, run_process, timed
 from scipy.spatial.distance import pdist
 from sklearn.decomposition import FastICA
 from sklearn.model_selection import StratifiedKFold
@@ -25,11 +26,11 @@ from sklearn.model_selection import StratifiedKFold
 import dr_models as dr
 from dr_models.data.simulate import Simulation
 
-N_GENES, N_PROGRAMS, SEED = 3100, 30, 7
+N_GENES, N_PROGRAMS, SEED = 3100, 30, 19
 SIZES = {"small": (900, 70), "10x": (9000, 700)}  # samples of the compendium, and of the study
 COMMANDS = f"""\
 --help
-simulate --samples {{}} --genes {N_GENES} --programs {N_PROGRAMS} --seed {SEED} -o simulated.h5
+simulate --samples {{0}} --genes {N_GENES} --programs {N_PROGRAMS} --seed {SEED} -o simulated.h5
 prepare simulated.h5 -o compendium.h5
 train model=ae name=ae data.path=compendium.h5 model.n_latent=32 trainer.max_epochs=5
 train model=cica name=ica data.path=compendium.h5 model.n_components=60
@@ -40,6 +41,7 @@ interpret checkpoints/ica/encoder --genesets simulated-studies/programs.gmt -o i
 fit study.csv --labels labels.tsv --encoder checkpoints/ica/encoder -o predictor
 predict predictor study.csv -o predictions.tsv
 survival study.csv --clinical labels.tsv --time time --event event --splits 1 -o survival
+survival-simulation --subjects {{1}} --total-genes {N_GENES} --replicates 1 -o simulation
 explore study.csv --samples labels.tsv --group label -o exploration
 """
 
@@ -93,6 +95,7 @@ def calls() -> dict[str, tuple[Any, ...]]:
             clocked(pd.read_csv, "study.csv"),
         ),
         "load_encoder, transform": (lambda: dr.load_encoder("checkpoints/ica/encoder").transform(frame),),
+        "load_predictor, predict": (lambda: dr.load_predictor("predictor").predict(frame),),
         "r_difference_95": (
             lambda: dr.r_difference_95(x, noisy),
             "NumPy",
@@ -128,27 +131,42 @@ def peak_gb(call: Callable[[], Any]) -> float:
     return peak / 1e9
 
 
+def commands(size: str) -> dict[str, Usage]:
+    """Run them all in a new folder, and stay there."""
+    shutil.rmtree(folder := WORK / f"interfaces-{size}", ignore_errors=True)
+    folder.mkdir()
+    os.chdir(folder)
+    write_study(SIZES[size][1])
+    lines = map(str.split, COMMANDS.format(*SIZES[size]).splitlines())
+    return {
+        " ".join(["dr-models", *words[: 1 + (words[0] == "train")]]): run_process(DR_MODELS, *words)
+        for words in lines
+    }
+
+
 def everything() -> None:
     rows: dict[str, dict[str, Any]] = {}
-    for size, (n_compendium, n_study) in SIZES.items():
-        shutil.rmtree(folder := WORK / f"interfaces-{size}", ignore_errors=True)
-        folder.mkdir()
-        os.chdir(folder)
-        write_study(n_study)
-        for words in map(str.split, COMMANDS.format(n_compendium).splitlines()):
-            usage, name = run_process(DR_MODELS, *words), " ".join(words[: 1 + (words[0] == "train")])
-            rows.setdefault(f"dr-models {name}", {}).update(
-                {f"{size}: s": usage.seconds, f"{size}: GB": usage.private_gb}
-            )
+    with tempfile.TemporaryDirectory() as os.environ["NUMBA_CACHE_DIR"]:  # as after an install
+        for name, usage in commands("small").items():
+            rows[name] = {"small, first: s": usage.seconds}
+        time_both_sizes(rows)
+        demo = run_process(DR_MODELS, "demo")
+    rows["dr-models demo"] = {"small: s": demo.seconds, "small: GB": demo.private_gb}
+    title = f"{N_GENES:,} genes; samples of the compendium and of the study: {SIZES}"
+    print_table(title, [{"what": name, **row} for name, row in rows.items()])
+
+
+def time_both_sizes(rows: dict[str, dict[str, Any]]) -> None:
+    for size in SIZES:
+        for name, usage in commands(size).items():
+            rows[name] |= {f"{size}: s": usage.seconds, f"{size}: GB": usage.private_gb}
         for name, (ours, *peer) in calls().items():
             row = rows.setdefault(name, {})
             gigabytes = peak_gb(ours)  # and the warm-up
-            row |= {f"{size}: s": timed(ours)[0], f"{size}: GB": gigabytes}
+            row |= {f"{size}: s": timed(ours, 2)[0], f"{size}: GB": gigabytes}
             with suppress(ImportError, OSError, subprocess.CalledProcessError):
                 if peer:
                     row |= {"peer": peer[0], f"{size}: ratio": peer[1]() / row[f"{size}: s"]}
-    title = f"{N_GENES:,} genes; samples of the compendium and of the study: {SIZES}"
-    print_table(title, [{"what": name, **row} for name, row in rows.items()])
 
 
 if __name__ == "__main__":
