@@ -7,6 +7,7 @@ import sys
 import time
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -23,12 +24,13 @@ from sklearn.decomposition import FastICA
 from dr_models import ConsensusICA
 from dr_models.data.compendium import open_compendium
 from dr_models.data.simulate import Simulation
+from dr_models.models.cica import MANY_AXES
 from dr_models.numerics.ica.consensus import credible_directions
 from dr_models.numerics.ica.passes import WhiteGenes, contrasts
 from dr_models.numerics.ica.solvers import lbfgs
 from dr_models.numerics.ica.whitening import whiten
-from dr_models.numerics.pca import principal_axes
-from dr_models.numerics.ranks import ALONE
+from dr_models.numerics.pca import PrincipalAxes, Rows, principal_axes
+from dr_models.numerics.ranks import ALONE, Ranks
 
 THREADS = torch.get_num_threads()
 FEW = max(THREADS, 2)  # runs on which a slow peer is timed
@@ -86,6 +88,14 @@ def ours(job: Job) -> tuple[dict[str, Any], ConsensusICA]:
     return {"tool": "dr_models", **job.scaled(seconds, in_runs, n_timed), **quality}, ica
 
 
+def attempt(solver: Callable[[np.ndarray, int], np.ndarray], white: np.ndarray, seed: int) -> np.ndarray:
+    """FastICA can break down in float32. Such a run is done again in float64, as a user would."""
+    with suppress(ValueError, torch.linalg.LinAlgError):
+        if np.isfinite(rotation := solver(white, seed)).all():
+            return rotation
+    return solver(white.astype(float), seed)
+
+
 def by_hand(
     job: Job, solver: Callable[[np.ndarray, int], np.ndarray], size: int, n_timed: int
 ) -> dict[str, Any]:
@@ -98,7 +108,8 @@ def by_hand(
     top = [len(rows) - size, len(rows) - 1]
     white = scipy.linalg.eigh(rows @ rows.T, subset_by_index=top)[1].T @ rows
     white /= white.std(1, keepdims=True)
-    in_runs, found = timed(lambda: Parallel(THREADS)(delayed(solver)(white, seed) for seed in range(n_timed)))
+    runs = (delayed(attempt)(solver, white, seed) for seed in range(n_timed))
+    in_runs, found = timed(lambda: Parallel(THREADS)(runs))
     rotations = [torch.tensor(rotation, dtype=torch.float32) for rotation in found]
     n_credible = len(credible_directions(rotations, n_timed)[0])
     row = job.scaled(time.perf_counter() - start, in_runs, n_timed)
@@ -114,9 +125,9 @@ def whole_tool(job: Job, tool: str, size: int, precision: str) -> dict[str, Any]
     rows, output = WORK / "ica-rows.npy", WORK / "ica-peer.npz"
     np.save(rows, job.centred().astype(precision))
     script = ROOT / "perf" / "peers" / "ica_tools.py"
-    subprocess.run(
-        list(map(str, [PYTHONS[tool], script, tool, rows, size, FEW, THREADS, output])), check=True
-    )
+    command = [PYTHONS[tool], script, tool, rows, size, FEW, THREADS, output]
+    if (done := subprocess.run(list(map(str, command)), stderr=subprocess.PIPE, text=True)).returncode:
+        return {"tool": f"{tool}, given {precision}, fails: {done.stderr.splitlines()[-1]}"}
     with np.load(output) as found:
         times = job.scaled(float(found["seconds"]), float(found["in_runs"]), FEW)
         return {"tool": f"{tool}, given {precision}", **times, "contrast": mean_contrast(found["sources"])}
@@ -212,12 +223,15 @@ class Standardised:
 
 
 def whiten_and_iterate(path: Path, size: int, output: Path) -> None:
-    seconds, found = timed(lambda: whiten(Standardised(path), size, ALONE, None, principal_axes))
+    def as_train_does(rows: Rows, size: int | float, ranks: Ranks) -> PrincipalAxes:
+        return principal_axes(rows, MANY_AXES, ranks)
+
+    seconds, found = timed(lambda: whiten(Standardised(path), size, ALONE, None, as_train_does))
     genes = WhiteGenes(found.axes * found.axes.shape[1] ** 0.5)
     start = torch.linalg.qr(torch.randn(size, size)).Q.contiguous()
     torch.set_num_threads(1)  # as in a real run
     steps = lbfgs(genes, start, 1e-4)
-    opening, halves = (timed(lambda n=n: list(islice(steps, n)))[0] for n in (3, 2))
+    opening, halves = (timed(lambda n=n: list(islice(steps, n)))[0] for n in (2, 2))
     more = timed(lambda: genes.rough(start))[0] - timed(lambda: genes.half(start, 0))[0]
     output.write_text(json.dumps([seconds, opening, halves / 2, halves / 2 + more]))
 
@@ -229,13 +243,13 @@ def paper(n_samples: int = 139_786, n_genes: int = 19_863, size: int = 3300, nam
     call = f"from ica import *; whiten_and_iterate(Path({str(path)!r}), {size}, Path({str(output)!r}))"
     usage = run_process(sys.executable, "-c", call, cwd=ROOT / "perf")
     whitening, opening, half, whole = json.loads(output.read_text())
-    run = opening + 40 * half + 50 * whole
+    run = opening + 30 * half + 55 * whole
     row = {
         "whitening, s": whitening,
         "peak private GB": usage.private_gb,
         "iteration on half of the genes, core-s": half,
         "on all, core-s": whole,
-        "EXTRAPOLATED hours, 25 runs of 40 + 50 iterations": (whitening + 25 * run / THREADS) / 3600,
+        "EXTRAPOLATED hours, 25 runs of 30 + 55 iterations": (whitening + 25 * run / THREADS) / 3600,
     }
     print_table(f"Simulated {n_samples:,} x {n_genes:,}, {size:,} components, {THREADS} threads", [row])
 

@@ -13,7 +13,7 @@ from dr_models.numerics.ica import IcaSettings, RunRecord, consensus_ica
 from dr_models.numerics.pca import PrincipalAxes, Rows
 from dr_models.numerics.ranks import Ranks
 
-_FEW_AXES, _MANY_AXES = 640, 4096  # one whitening serves every trial up to such a size
+FEW_AXES, MANY_AXES = 640, 4096  # one whitening serves every trial up to such a size
 _SMALL_SIDE = 6000  # below it, a share of the variance seldom needs many axes, and a second try is cheap
 
 
@@ -35,7 +35,7 @@ class IcaModel(EncoderModel):
         return {
             "name": "mixture",
             "n_genes": n_genes,
-            "n_latent": min(size if type(size) is int else _MANY_AXES, rank) + 1,
+            "n_latent": min(size if type(size) is int else MANY_AXES, rank) + 1,
         }
 
     def start(self, job: Job) -> None:
@@ -82,5 +82,5 @@ class IcaModel(EncoderModel):
 def _shared_sizes(size: int | float, shorter_side: int) -> list[int]:
     """The whitenings that may hold this count of axes, or this share of the variance."""
     if isinstance(size, int):
-        return [shared for shared in (_FEW_AXES, _MANY_AXES) if size <= shared]
-    return [_FEW_AXES, _MANY_AXES] if size < 1 and shorter_side < _SMALL_SIDE else [_MANY_AXES]
+        return [shared for shared in (FEW_AXES, MANY_AXES) if size <= shared]
+    return [FEW_AXES, MANY_AXES] if size < 1 and shorter_side < _SMALL_SIDE else [MANY_AXES]
