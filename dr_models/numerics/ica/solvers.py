@@ -96,10 +96,16 @@ class _InverseHessian:
     def __init__(self) -> None:
         self._history: deque[tuple[torch.Tensor, torch.Tensor, float]] = deque(maxlen=_MEMORY)
         self._last: tuple[torch.Tensor, torch.Tensor] | None = None
+        self._reach = _LONGEST_TURN
 
     def step(self, gradient: torch.Tensor, curvature: torch.Tensor) -> torch.Tensor:
         if self._last:
             step, effect = self._last[0], gradient - self._last[1]
+            # In place of a line search: the slopes at a step's two ends tell whether it went uphill.
+            if _dot(step, gradient + self._last[1]) > 0:
+                self._reach = _longest_turn(step) / 2
+            else:  # Doubling would let it fall into a cycle.
+                self._reach = min(1.25 * self._reach, _LONGEST_TURN)
             if (product := _dot(step, effect)) > 0:
                 self._history.append((step, effect, product))
         direction, weights = -gradient, []
@@ -112,7 +118,7 @@ class _InverseHessian:
             direction *= product / _dot(effect, effect / curvature)
         for (step, effect, product), weight in zip(self._history, reversed(weights), strict=True):
             direction.add_(step, alpha=weight - _dot(effect, direction) / product)
-        self._last = _shortened(direction), gradient
+        self._last = _shortened(direction, self._reach), gradient
         return direction
 
 
@@ -134,7 +140,7 @@ def _fastica_step(update: torch.Tensor) -> tuple[torch.Tensor, float]:
 
 def _expected_change(gradient: torch.Tensor, curvature: torch.Tensor) -> float:
     """A cheap estimate of the change that `_fastica_step` would report."""
-    return float(torch.linalg.vector_norm(gradient / curvature.clamp_min(1e-9), dim=1).max()) ** 2 / 2
+    return _longest_turn(gradient / curvature.clamp_min(1e-9)) ** 2 / 2
 
 
 def _derivatives(update: torch.Tensor, strength: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
@@ -143,9 +149,13 @@ def _derivatives(update: torch.Tensor, strength: torch.Tensor) -> tuple[torch.Te
     return (signed.T - signed).contiguous(), size[:, None] + size
 
 
-def _shortened(step: torch.Tensor) -> torch.Tensor:
+def _longest_turn(step: torch.Tensor) -> float:
+    return float(torch.linalg.vector_norm(step, dim=1).max())
+
+
+def _shortened(step: torch.Tensor, reach: float = _LONGEST_TURN) -> torch.Tensor:
     """Scale the step down, in place, if some row would turn too far."""
-    return step.mul_((_LONGEST_TURN / torch.linalg.vector_norm(step, dim=1).max()).clamp_max_(1))
+    return step.mul_(reach / turn) if (turn := _longest_turn(step)) > reach else step
 
 
 def _turned(rotation: torch.Tensor, step: torch.Tensor) -> torch.Tensor:

@@ -57,6 +57,12 @@ def test_results_pass_scikit_learns_stopping_test_in_float64(kind, tol, seed):
     assert scikit_learn(white, rotation, tol=tol * 1.05).n_iter_ == 1
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_it_does_not_circle_among_sources_that_rest_on_a_few_genes(seed):
+    white = whitened(np.random.default_rng(seed).standard_cauchy((10, 2000)))
+    assert max(solve("lbfgs", white, random_rotation(10, start))[1] for start in range(10)) < 100
+
+
 def test_fewer_passes_reach_a_contrast_as_high_as_fasticas():
     white = whitened(make_sources("dependent", 40, 3000))
     results = {
