@@ -16,7 +16,7 @@ def import_extra(module: str, extra: str) -> ModuleType:
         return import_module(module)
     except ImportError as error:
         raise UserError(
-            f"This needs the '{extra}' extra ({error}). In the source folder, run: pip install '.[{extra}]'"
+            f"This needs the '{extra}' extra ({error}). Run: pip install 'dr-models[{extra}]'"
         ) from error
 
 

@@ -13,7 +13,7 @@ import pandas as pd
 from dr_models.benchmark.store import digest
 from dr_models.data.annotations import study_id
 from dr_models.data.labels import keep_labelled, labels_inside, read_label_table, with_classes
-from dr_models.data.patients import PATIENT_COLUMNS, find_patients, is_count, named_patients
+from dr_models.data.patients import PATIENT_COLUMNS, distinctive, find_patients, named_patients
 from dr_models.data.readers import ExpressionFile
 from dr_models.data.scale import to_log2
 from dr_models.errors import UserError, examples
@@ -120,7 +120,7 @@ def label_study(
     listed = named_patients(table).to_numpy()
     inside = named_patients(study.annotations)[study.annotations.index.isin(frame.index)]
     named = inside.mask(listed != "", listed).str.casefold()
-    patients, ids = find_patients(frame, named), frozenset(named[~is_count(named)]) - {""}
+    patients, ids = find_patients(frame, named), distinctive(named)
     sizes = " and ".join(f"{count} {label}" for label, count in zip(classes, np.bincount(y), strict=True))
     log.info("%s: %s from %d patients, %d genes.", name, sizes, patients.max() + 1, frame.shape[1])
     return LabelledStudy(

@@ -16,6 +16,7 @@ N_SLOTS = 128
 TOLERANCE = 0.02  # of `roughness`
 _MIN_STEPS = 20  # distinct values needed to recognise a reprocessed copy ...
 _MIN_STEPS_IDENTICAL = 5  # ... and an identical one
+_LEAST_TO_COMPARE = 8  # samples, to tell how alike distinct ones are
 _N_CANDIDATES = 3
 _CHUNK = 2048
 _END = 255
@@ -100,13 +101,21 @@ def _matches(queries: np.ndarray, references: np.ndarray | None) -> tuple[np.nda
     """The rows of queries and references that match, likeliest first; None searches the queries."""
     neighbours, weights = _neighbours(queries, references)
     references = queries if references is None else references
-    pairs = []
+    pairs, tolerance = [], _tolerance(references)
     for start in range(0, len(queries), _CHUNK):
         rows, candidates = _most_voted(neighbours[start : start + _CHUNK], weights[start : start + _CHUNK])
-        same = roughness(queries[start + rows], references[candidates]) < TOLERANCE
+        same = roughness(queries[start + rows], references[candidates]) <= tolerance
         pairs.append([start + rows[same], candidates[same]])
     rows, matches = np.concatenate(pairs, axis=1)
     return rows, matches
+
+
+def _tolerance(prints: np.ndarray) -> float:
+    """Less than usual among samples that are all much alike, or each would pass for a copy."""
+    if len(prints) < _LEAST_TO_COMPARE:
+        return TOLERANCE
+    left, right = np.random.default_rng(0).integers(len(prints), size=(2, 64))
+    return min(TOLERANCE, float(np.median(roughness(prints[left], prints[right]))) / 4)
 
 
 def _neighbours(queries: np.ndarray, references: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:

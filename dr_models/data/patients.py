@@ -11,7 +11,7 @@ from dr_models.data.tables import with_names
 log = logging.getLogger(__name__)
 
 PATIENT_COLUMNS = ("patient", "patient_id")
-_COUNT = r"(?i)(p|pt|pat|s|patient|subject|donor|case|sample)?[ _.-]?\d{1,3}"
+_LOCAL_ID = r"\D*\d{0,4}\D?"
 
 
 def named_patients(table: pd.DataFrame, column: str | None = None) -> pd.Series:
@@ -23,9 +23,9 @@ def named_patients(table: pd.DataFrame, column: str | None = None) -> pd.Series:
     return patients
 
 
-def is_count(patients: pd.Series) -> pd.Series:
-    """Whether each id is a mere count, such as 7 or P12, which names a patient only within its study."""
-    return patients.str.fullmatch(_COUNT)
+def distinctive(patients: pd.Series) -> frozenset[str]:
+    """The ids, such as TCGA-A1-A0SB, that two studies would not both make up, as they might ctrl_7."""
+    return frozenset(patients[~patients.str.fullmatch(_LOCAL_ID)])
 
 
 def find_patients(log2: pd.DataFrame, named: pd.Series) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dr_models.data.accessions import accession
-from dr_models.data.patients import is_count, linked
+from dr_models.data.patients import linked
 from dr_models.errors import UserError, examples
 
 log = logging.getLogger(__name__)
@@ -78,9 +78,10 @@ def _fill(candidates: np.ndarray, sizes: np.ndarray, target: float) -> list[int]
 
 
 def _patients(samples: pd.DataFrame) -> np.ndarray:
-    """An id names one patient across studies, unless it is a mere count."""
+    """An id names one patient across studies, unless it is a mere count such as 7 or P12."""
     patient = samples["patient"].str.strip()
-    patient = patient.where(~is_count(patient), samples["study"] + "\t" + patient)
+    is_count = patient.str.fullmatch(r"(?i)(p|pt|s|patient|subject|donor|case)?[ _.-]?\d{1,3}")
+    patient = patient.where(~is_count, samples["study"] + "\t" + patient)
     return patient.where(patient != "").to_numpy()
 
 

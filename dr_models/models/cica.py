@@ -81,6 +81,7 @@ class IcaModel(EncoderModel):
 
 def _shared_sizes(size: int | float, shorter_side: int) -> list[int]:
     """The whitenings that may hold this count of axes, or this share of the variance."""
-    if isinstance(size, int):
-        return [shared for shared in (FEW_AXES, MANY_AXES) if size <= shared]
-    return [FEW_AXES, MANY_AXES] if size < 1 and shorter_side < _SMALL_SIDE else [MANY_AXES]
+    may_be_few = size <= FEW_AXES if isinstance(size, int) else size < 1 and shorter_side < _SMALL_SIDE
+    if may_be_few and shorter_side > FEW_AXES:
+        return [FEW_AXES, MANY_AXES]
+    return [MANY_AXES] if size <= MANY_AXES else []

@@ -142,7 +142,7 @@ def test_a_reprocessed_copy_stays_with_its_original(make_study, write_index, tmp
     assert read.patients[0] == read.patients[1] and len(set(read.patients)) == 29
 
 
-@pytest.mark.parametrize(("patient", "is_scored"), [("TCGA-A1-{:04}", False), ("P{}", True)])
+@pytest.mark.parametrize(("patient", "is_scored"), [("TCGA-A1-{:04}", False), ("ctrl_{}", True)])
 def test_a_pair_that_shares_patients_is_no_test(patient, is_scored, make_study, write_index, tmp_path):
     index = write_index(tmp_path, make_study("a", pair_id="p"), make_study("b", seed=1, pair_id="p"))
     for first, path in zip((0, 29), sorted(tmp_path.glob("*.samples.tsv")), strict=True):

@@ -65,3 +65,13 @@ def test_a_series_matrix_is_found_in_its_study_despite_other_probes(shared):
     queries = fingerprint(align_genes(series, study.columns), study.columns)
     found = find_copies(queries, fingerprint(study.to_numpy()[:20], study.columns))
     assert found.tolist() == [*range(20), *[-1] * 10]
+
+
+@pytest.mark.parametrize("noise", [0.02, 0.05, 0.1])
+def test_samples_that_are_all_much_alike_are_still_told_apart(noise):
+    rng = np.random.default_rng(0)
+    values = rng.uniform(2, 16, 200) + rng.normal(0, noise, (120, 200))
+    values[-1] = values[3]
+    prints = fingerprint(values, [f"G{number}" for number in range(200)])
+    assert first_copies(prints).tolist() == [*range(119), 3]
+    assert (find_copies(prints[:50], prints[50:100]) == -1).all()
