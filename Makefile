@@ -24,8 +24,7 @@ perf: $(DEVELOPING)
 	$(PYTHON) perf/interfaces.py
 
 gpu-check: $(DEVELOPING)
-	$(PYTHON) perf/gpu_networks.py
-	$(PYTHON) perf/gpu_ica.py
+	timeout --verbose 535 sh -c '$(PYTHON) perf/gpu_ica.py && $(PYTHON) perf/gpu_networks.py'
 
 .venv/bin/python:
 	$(or $(SYSTEM_PYTHON),$(error Python 3.11, 3.12 or 3.13 is needed)) -m venv .venv
