@@ -46,6 +46,8 @@ def score_studies(
     scheduler: str | None = None,
 ) -> Results:
     """Score every representation on every study and pair, reusing whatever the folder `cache` holds."""
+    if type(n_jobs) is not int or n_jobs == 0:
+        raise UserError(f"n_jobs is {n_jobs!r}. Give a number of workers, or -1 for one on each core.")
     experiments, problems = plan(collection.studies, list_representations(settings, encoders), settings)
     with TemporaryDirectory() as scratch:
         store = Store(cache or Path(scratch))

@@ -8,7 +8,7 @@ import torch
 from joblib import Parallel, delayed, parallel_config
 from threadpoolctl import ThreadpoolController
 
-from dr_models.errors import UserError, import_extra
+from dr_models.errors import import_extra
 
 _THREADS = ThreadpoolController()
 
@@ -16,8 +16,6 @@ _THREADS = ThreadpoolController()
 @contextmanager
 def workers(n_jobs: int, scheduler: str | None = None) -> Iterator[None]:
     """Use local processes, or the Dask cluster whose scheduler has this address."""
-    if type(n_jobs) is not int or n_jobs == 0:
-        raise UserError(f"n_jobs is {n_jobs!r}. Give a number of workers, or -1 for one on each core.")
     if scheduler is None:
         with parallel_config(n_jobs=n_jobs, max_nbytes=None):
             yield

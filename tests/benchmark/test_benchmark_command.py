@@ -152,3 +152,11 @@ def test_a_pair_that_shares_patients_is_no_test(patient, is_scored, make_study, 
     results = score_studies(read_index(index), [], settings)
     assert ("pair" in set(results.scores["scheme"])) == is_scored
     assert is_scored or "1 patients of b" in results.problems[0].message
+
+
+def test_n_jobs_is_checked_even_when_every_run_is_cached(make_study, write_index, tmp_path):
+    settings = Settings(["gene"], ["ridge"], ["train20"], n_repeats=1, n_permutations=0)
+    job = read_index(write_index(tmp_path, make_study())), [], settings, tmp_path / "cache"
+    score_studies(*job)
+    with pytest.raises(UserError, match="n_jobs is 0"):
+        score_studies(*job, n_jobs=0)
