@@ -231,7 +231,7 @@ def whiten_and_iterate(path: Path, size: int, output: Path) -> None:
     start = torch.linalg.qr(torch.randn(size, size)).Q.contiguous()
     torch.set_num_threads(1)  # as in a real run
     steps = lbfgs(genes, start, 1e-4)
-    opening, halves = (timed(lambda n=n: list(islice(steps, n)))[0] for n in (2, 2))
+    opening, halves = (timed(lambda: list(islice(steps, 2)))[0] for _ in range(2))
     more = timed(lambda: genes.rough(start))[0] - timed(lambda: genes.half(start, 0))[0]
     output.write_text(json.dumps([seconds, opening, halves / 2, halves / 2 + more]))
 

@@ -44,6 +44,11 @@ def _panel(genes: tuple[object, ...]) -> tuple[np.ndarray, np.ndarray]:
     return slots, order[first]
 
 
+def row_digests(values: np.ndarray) -> np.ndarray:
+    """A hash of each whole row, for `first_copies`. It holds only within this process."""
+    return np.array([hash(row.tobytes()) for row in values], np.int64)
+
+
 def find_copies(queries: np.ndarray, references: np.ndarray) -> np.ndarray:
     """For each query fingerprint, the row of a reference that is the same sample, or -1."""
     found = np.full(len(queries), -1)

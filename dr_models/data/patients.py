@@ -5,7 +5,7 @@ import logging
 import numpy as np
 import pandas as pd
 
-from dr_models.data.fingerprints import fingerprint, first_copies
+from dr_models.data.fingerprints import fingerprint, first_copies, row_digests
 from dr_models.data.tables import with_names
 
 log = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ def distinctive(patients: pd.Series) -> frozenset[str]:
 def find_patients(log2: pd.DataFrame, named: pd.Series) -> np.ndarray:
     """A number for each patient. Copies of a sample are one patient's, whatever their names."""
     values = log2.to_numpy()
-    first = first_copies(fingerprint(values, log2.columns), np.array([hash(row.tobytes()) for row in values]))
+    first = first_copies(fingerprint(values, log2.columns), row_digests(values))
     if n_copies := np.count_nonzero(first != np.arange(len(first))):
         log.warning("%d samples are copies of others. Each stays with its original in every split.", n_copies)
     return linked(first, named.str.casefold().where(named != "").to_numpy())

@@ -59,7 +59,6 @@ class EncoderModel(LightningModule):
 
     # The settings that may change when a run is resumed.
     FREE_ON_RESUME: ClassVar[frozenset[str]] = frozenset()
-    LEARNS_BY_STEPS: ClassVar[bool] = False  # otherwise `start` does all of the work
     NEEDS_PCA: ClassVar[bool] = True  # to start; it counts in the estimate of memory
 
     network: Network

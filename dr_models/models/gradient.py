@@ -16,7 +16,6 @@ from dr_models.numerics.ranger import Ranger
 
 class GradientModel(EncoderModel):
     FREE_ON_RESUME = frozenset({"patience"})
-    LEARNS_BY_STEPS = True
     CLIP: ClassVar[float | None] = None  # see Ranger
 
     def __init__(self, lr: float, weight_decay: float, batch_size: int | None, patience: int) -> None:

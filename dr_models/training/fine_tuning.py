@@ -9,13 +9,14 @@ from dr_models.dataset.matrix import Inherited, Matrix
 from dr_models.dataset.splits import Part
 from dr_models.errors import UserError
 from dr_models.models.base import EncoderModel
+from dr_models.models.gradient import GradientModel
 from dr_models.numerics.scaler import Scaler
 from dr_models.training.folder import Checkpoint, RunFolder
 
 
 def parents_weights(parent: RunFolder, settings: dict[str, Any], model: EncoderModel) -> Checkpoint:
     kind, wanted = parent.settings()["model"]["name"], settings["model"]["name"]
-    if not model.LEARNS_BY_STEPS:
+    if not isinstance(model, GradientModel):
         raise UserError(f"init_from needs a network: {wanted} is computed from the data alone.")
     if kind != wanted:
         raise UserError(f"init_from names a run of model={kind}, but this one has model={wanted}.")

@@ -15,6 +15,7 @@ from dr_models.errors import UserError
 from dr_models.files import write_json
 from dr_models.models.base import EncoderModel, Job, Progress
 from dr_models.models.catalogue import make_model
+from dr_models.models.gradient import GradientModel
 from dr_models.numerics.ranks import Ranks
 from dr_models.training.devices import Devices, is_launched_rank
 from dr_models.training.folder import RUNS, Checkpoint, RunFolder, single_values
@@ -69,14 +70,15 @@ def _train(settings: dict[str, Any]) -> dict[str, Any]:
         job = Job(origin.matrix, settings["seed"], ranks, folder.path, origin.budget.may_hold, stop_if_asked)
         torch.manual_seed(job.seed)
         # Until there is something to save, a signal just ends the process.
-        if not model.LEARNS_BY_STEPS:
+        if not isinstance(model, GradientModel):
             request = stack.enter_context(noting_signals())
-        if origin.checkpoint and model.LEARNS_BY_STEPS:
+            model.start(job)
+        elif origin.checkpoint:
             _adopt(model, origin.checkpoint, origin.is_resumed)
         else:
             model.start(job)
         model.attach(job)
-        if model.LEARNS_BY_STEPS:
+        if isinstance(model, GradientModel):
             request = stack.enter_context(noting_signals())
 
         board = stack.enter_context(SummaryWriter(str(folder.path / "logs"))) if ranks.rank == 0 else None
@@ -94,7 +96,7 @@ def _train(settings: dict[str, Any]) -> dict[str, Any]:
     return result
 
 
-def _adopt(model: EncoderModel, checkpoint: Checkpoint, is_resumed: bool) -> None:
+def _adopt(model: GradientModel, checkpoint: Checkpoint, is_resumed: bool) -> None:
     model.architecture, model.network = checkpoint["architecture"], checkpoint.network()
     if is_resumed:
         model.progress, model.details = Progress(**checkpoint["progress"]), checkpoint["details"]

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dr_models.data.accessions import accession
-from dr_models.data.fingerprints import fingerprint, first_copies
+from dr_models.data.fingerprints import fingerprint, first_copies, row_digests
 from dr_models.data.text import made_unique
 
 MIN_COVERAGE = 0.25  # the share of the compendium's genes that a sample must have
@@ -44,12 +44,12 @@ def survey(blocks: Iterable[np.ndarray], genes: list[str]) -> Survey:
     for values in blocks:
         measured = ~np.isnan(values)
         prints.append(fingerprint(values, genes))
-        digests += [hash(row.tobytes()) for row in values]
+        digests.append(row_digests(values))
         coverage.append(measured.mean(axis=1))
         sums += values.sum(axis=0, where=measured)
         counts += measured.sum(axis=0)
     means = (sums / counts).astype(np.float32)
-    return Survey(np.concatenate(prints), np.array(digests), np.concatenate(coverage), means)
+    return Survey(np.concatenate(prints), np.concatenate(digests), np.concatenate(coverage), means)
 
 
 def screen(table: pd.DataFrame, found: Survey) -> tuple[pd.DataFrame, pd.DataFrame]:
