@@ -6,13 +6,16 @@ defaults:
 # Either an index with `id` and optionally `pair_id`, or one study's files.
 studies: null
 only: []              # ids from the index; empty for all that have labels
-expression: null
+expression: null      # a file, or a folder or list of files with one sample each
 labels: null          # columns sample, label and optionally patient; without it, the expression file's annotations
 label: label          # the column or annotation that holds the classes
 classes: []           # the two to compare, where there are more
-probes: null          # a probe-to-gene table
+merge: null           # other spellings of a class: merge={tumor:tumour}
+patient: null         # the column of patient ids, or none; by default patient, subject, donor...
+probes: null          # maps probes or transcripts to genes
 orientation: null     # samples-in-rows or genes-in-rows, where a file leaves doubt
-scale: auto           # or log2, linear, counts
+scale: auto           # or log2, linear, counts, normalised, ln, log10, ratios
+single_cell: false    # keep the samples that ARCHS4 takes for single cells
 
 encoders: []          # exported encoder folders; each is also compared with the genes that it covers
 genesets: null        # a GMT file, to name the encoders' latents; without it, their top genes do

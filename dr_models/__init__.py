@@ -7,6 +7,7 @@ __version__ = "0.1.0"
 
 # Imported on first use, so that `dr-models --help` does not wait for torch.
 _HOMES = {
+    "load_study": "data.study",
     "read_expression": "data.readers",
     "load_encoder": "encoder.transformer",
     "load_predictor": "analysis.predict.folder",

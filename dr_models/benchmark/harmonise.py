@@ -31,7 +31,10 @@ def encode_harmonised(encoder: FrozenEncoder, frame: pd.DataFrame, how: str) -> 
     """
     if how == "none":
         return encoder.encode(frame)
-    values = harmonise(align_genes(frame, encoder.genes), how)
+    values = align_genes(frame, encoder.genes)
+    if how == "sample":  # which cannot give ratios the genes' levels back, as `cohort` does
+        encoder.value_range.refuse_ratios(values, encoder.mean, frame)
+    values = harmonise(values, how)
     level, spread = encoder.mean, encoder.scale
     if how == "sample":
         means = np.where(np.isnan(values), np.nan, level)

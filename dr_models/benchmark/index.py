@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from dr_models.benchmark.studies import AS_FOUND, LabelledStudy, Reading, read_labelled
+from dr_models.benchmark.studies import LabelledStudy, read_labelled
 from dr_models.data.annotations import SAMPLES_SUFFIX, study_id
 from dr_models.data.labels import Unlabelled
+from dr_models.data.options import StudyOptions
 from dr_models.data.tables import read_table, with_names
 from dr_models.errors import UserError, examples
 
@@ -31,7 +32,7 @@ class Collection:
     problems: list[Problem] = field(default_factory=list)
 
 
-def read_index(index: Path, only: Sequence[str] = (), reading: Reading = AS_FOUND) -> Collection:
+def read_index(index: Path, only: Sequence[str] = (), options: StudyOptions | None = None) -> Collection:
     """The index's labelled studies, or those named in `only`. One that cannot be read becomes a Problem."""
     table = with_names(read_table(index, ["id"]), ["pair_id"])
     table = table[table["id"] != ""]
@@ -42,11 +43,11 @@ def read_index(index: Path, only: Sequence[str] = (), reading: Reading = AS_FOUN
     pairs = table.get("pair_id", pd.Series(dtype=object)).str.casefold()
     if len(lone := pairs[(pairs != "") & ~pairs.duplicated(keep=False)]):
         log.warning("%s: only one study has the pair_id %s, so it is in no pair.", index, examples(lone))
-    collection, unlabelled = Collection(), []
+    collection, unlabelled, options = Collection(), [], options or StudyOptions()
     for row in table[table["id"].isin(only or table["id"])].to_dict("records"):
         try:
-            files = _study_files(index.parent, row["id"], reading.label)
-            collection.studies.append(read_labelled(*files, reading, row["id"], row.get("pair_id", "")))
+            source = _study_source(index.parent, row["id"], options.label or "label")
+            collection.studies.append(read_labelled(source, options, row["id"], row.get("pair_id", "")))
         except (UserError, OSError) as error:
             if isinstance(error, Unlabelled) and not only:
                 unlabelled.append(row["id"])
@@ -57,15 +58,20 @@ def read_index(index: Path, only: Sequence[str] = (), reading: Reading = AS_FOUN
     return collection
 
 
-def _study_files(folder: Path, study: str, column: str) -> tuple[Path, Path]:
+def _study_source(folder: Path, study: str, column: str) -> Path:
+    """A study's file, or its folder of samples. One whose table has no labels is not worth reading."""
     labels, name = folder / (study + SAMPLES_SUFFIX), Path(study).name
-    found = sorted(file for file in labels.parent.iterdir() if study_id(file) == name and file.is_file())
-    found = [file for file in found if file.suffix != ".cls"]
-    if found and not (labels.is_file() and column in with_names(read_table(labels), [column])):
-        raise Unlabelled(f"{labels} is absent or has no column '{column}'. Add the labels there.")
+    found = sorted(
+        path for path in labels.parent.iterdir() if study_id(path) == name and path.suffix != ".cls"
+    )
+    found = [path for path in found if path.is_file()] or found
+    if found and labels.is_file():
+        table = with_names(read_table(labels, expected=[column]), [column])
+        if column not in table or (table[column] == "").all():
+            raise Unlabelled(f"{labels} has no labels in a column '{column}'. Add them there.")
     if len(found) != 1:
         raise UserError(
             f"{folder} needs one expression file named {study}.<format>, and has "
             f"{examples(file.name for file in found) or 'none'}."
         )
-    return found[0], labels
+    return found[0]

@@ -15,7 +15,7 @@ from dr_models.benchmark.settings import PAIR, Settings
 from dr_models.benchmark.store import digest
 from dr_models.benchmark.studies import LabelledStudy
 from dr_models.data.fingerprints import find_copies, fingerprint
-from dr_models.data.genes import align_genes, gene_keys
+from dr_models.data.genes import align_genes, has_genes
 from dr_models.errors import UserError, examples
 
 
@@ -77,10 +77,9 @@ def plan(
         for each in representations:
             try:
                 read = _with_its_probes(involved, each, as_read_for)
+                experiments.append(Experiment(read, scheme, _simplified(each, read), settings))
             except UserError as error:
                 problems.append(Problem(title, each.name, str(error)))
-            else:
-                experiments.append(Experiment(read, scheme, _simplified(each, read), settings))
     return experiments, list(dict.fromkeys(problems))
 
 
@@ -98,8 +97,9 @@ def _with_its_probes(
 def _simplified(representation: Representation, studies: Sequence[LabelledStudy]) -> Representation:
     """Where an encoder covers all the genes, the runs on all genes serve for its genes too."""
     if representation.kind == "gene" and representation.encoder:
-        shared = set.intersection(*(set(gene_keys(study.genes)) for study in studies))
-        if shared <= set(gene_keys(representation.encoder.genes)):
+        genes = studies[0].expression.columns
+        shared = genes[has_genes(studies[-1].genes, genes)]
+        if has_genes(representation.encoder.genes, shared).all():
             return replace(representation, encoder=None)
     return representation
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from dr_models.benchmark.harmonise import encode_harmonised, fill_missing, harmonise
 from dr_models.benchmark.settings import Settings
-from dr_models.data.genes import align_genes, gene_keys
+from dr_models.data.genes import align_genes, has_genes
 from dr_models.encoder.frozen import FrozenEncoder
 from dr_models.errors import UserError, examples
 from dr_models.numerics.ica import NoCredibleComponent
@@ -73,7 +73,7 @@ def make_predictors(
         if representation.kind == "encoder":
             latents = [encode_harmonised(encoder, frame, how) for frame in frames]
             return Predictors(np.array(encoder.latent_names, dtype=str), latents)
-        covered = pd.Index(gene_keys(frames[0].columns)).isin(gene_keys(encoder.genes))
+        covered = has_genes(encoder.genes, frames[0].columns)
         if not covered.any():
             raise UserError(f"none of its genes ({examples(frames[0].columns)}) is known to {encoder.name}.")
         frames = [frame.loc[:, covered] for frame in frames]
@@ -123,7 +123,7 @@ def _on_shared_genes(frames: Sequence[pd.DataFrame]) -> Sequence[pd.DataFrame]:
     if len(frames) == 1:
         return frames
     train, test = frames
-    genes = train.columns[pd.Index(gene_keys(train.columns)).isin(gene_keys(test.columns))]
+    genes = train.columns[has_genes(test.columns, train.columns)]
     if genes.empty:
         raise UserError(
             f"the two studies have no gene in common ({examples(train.columns, 3)} against "

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
+from dr_models.data.options import StudyOptions
 from dr_models.errors import UserError
 
 if TYPE_CHECKING:
@@ -46,17 +47,15 @@ def run(config: dict[str, Any]) -> None:
 
 def _read(config: dict[str, Any]) -> "Collection":
     from dr_models.benchmark.index import Collection, read_index
-    from dr_models.benchmark.studies import Reading, read_labelled
+    from dr_models.benchmark.studies import read_labelled
 
-    probes, labels = (None if config[name] is None else _path(config[name]) for name in ("probes", "labels"))
-    reading = Reading(
-        probes, config["orientation"], config["scale"], str(config["label"]), _listed(config["classes"])
-    )
+    named = {field.name: config[field.name] for field in fields(StudyOptions)}
+    options = StudyOptions.of(**named)
     given = {name for name in ("studies", "expression", "labels") if config[name] is not None}
     if given == {"studies"}:
-        return read_index(_path(config["studies"]), _listed(config["only"]), reading)
+        return read_index(_path(config["studies"]), _listed(config["only"]), options)
     if given - {"labels"} == {"expression"}:
-        return Collection([read_labelled(_path(config["expression"]), labels, reading)])
+        return Collection([read_labelled(_listed(config["expression"]), options)])
     raise UserError("Give either studies=INDEX, or expression=FILE with labels=FILE or label=ANNOTATION.")
 
 

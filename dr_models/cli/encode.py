@@ -8,46 +8,49 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from dr_models.cli.options import Orientation, Output, Overwrite, Probes, Scale, ScaleChoice
+from dr_models.cli.options import Output, Overwrite, StudyFiles, reads_study
+from dr_models.data.options import StudyOptions
 from dr_models.errors import UserError
 from dr_models.files import atomic, check_output_file
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from dr_models.data.readers import ExpressionFile
+    from dr_models.data.study import StudyReader
     from dr_models.encoder.frozen import FrozenEncoder
 
 log = logging.getLogger(__name__)
 
 
+@reads_study()
 def encode(
     encoder: Annotated[Path, typer.Argument(help="The encoder folder that `evaluate` wrote.")],
-    study: Annotated[Path, typer.Argument(help="An expression file.")],
+    study: StudyFiles,
     output: Output,
-    probes: Probes = None,
-    orientation: Orientation = None,
-    scale: Scale = ScaleChoice.AUTO,
     overwrite: Overwrite = False,
+    *,
+    options: StudyOptions,
 ) -> None:
     """Encode a study's samples; write TSV, CSV, Parquet or h5ad, by the extension.
 
     \b
     Examples:
       dr-models encode checkpoints/my-ae/encoder study.tsv -o latent.tsv
+      dr-models encode my-encoder rsem-results/ -o latent.tsv
       dr-models encode my-encoder GSE55235_series_matrix.txt.gz --probes GPL96.txt.gz -o latent.h5ad
     """
     from dr_models.data.latents import writer_for
-    from dr_models.data.readers import ExpressionFile
+    from dr_models.data.readers import as_paths
+    from dr_models.data.study import StudyReader
     from dr_models.encoder.frozen import FrozenEncoder
 
     write = writer_for(output)
-    check_output_file(output, overwrite, study, probes)
+    check_output_file(output, overwrite, *as_paths(study), *options.files)
     frozen = FrozenEncoder(encoder)
-    file = ExpressionFile(study, probes, orientation, frozen.genes, frozen.probes)
+    reader = StudyReader(study, options, frozen)
     with _without_repeats(FrozenEncoder.__module__), atomic(output) as draft:
-        write(draft, _latents(frozen, file, scale), file.annotations)
-    log.info("Wrote %d samples x %d latents to %s.", len(file.samples), len(frozen.latent_names), output)
+        write(draft, _latents(frozen, reader), reader.annotations)
+    log.info("Wrote %d samples x %d latents to %s.", len(reader.samples), len(frozen.latent_names), output)
 
 
 @contextmanager
@@ -67,18 +70,14 @@ def _without_repeats(logger: str) -> Iterator[None]:
         logging.getLogger(logger).removeFilter(is_new)
 
 
-def _latents(frozen: "FrozenEncoder", file: "ExpressionFile", scale: str) -> Iterator["pd.DataFrame"]:
+def _latents(frozen: "FrozenEncoder", reader: "StudyReader") -> Iterator["pd.DataFrame"]:
     import pandas as pd
     from tqdm import tqdm
 
-    from dr_models.data.scale import CONVERSIONS
-
-    with tqdm(total=len(file.samples), unit="sample", disable=None, leave=False, delay=1) as progress:
-        for number, block in enumerate(file.log2_blocks(scale)):
-            if number == 0:
-                log.info("%s: %s.", file.path, CONVERSIONS[file.scale])
+    with tqdm(total=len(reader.samples), unit="sample", disable=None, leave=False, delay=1) as progress:
+        for block in reader.blocks():
             try:
                 yield pd.DataFrame(frozen.encode(block), block.index, frozen.latent_names)
             except UserError as error:
-                raise UserError(f"{file.path}: {error}") from error
+                raise UserError(f"{reader.path}: {error}") from error
             progress.update(len(block))

@@ -4,9 +4,10 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
-from dr_models.cli.options import Orientation, Output, Overwrite, Probes, Scale, ScaleChoice
+from dr_models.cli.options import Output, Overwrite, StudyFiles, reads_study
+from dr_models.data.options import StudyOptions
 from dr_models.files import check_output_folder
 
 
@@ -16,11 +17,10 @@ class Scaling(StrEnum):
     NONE = "none"
 
 
+@reads_study(labels="--samples", label="--group")
 def explore(
-    table: Annotated[Path, Argument(help="Any omics table, in any readable format.")],
-    group: Annotated[str, Option(help="The column that names each sample's group.")],
+    table: StudyFiles,
     output: Output,
-    samples: Annotated[Path | None, Option(help="Sample ids and groups, unless the table has them.")] = None,
     encoder: Annotated[Path | None, Option(help="Work on this encoder's latents, not on genes.")] = None,
     log: Annotated[
         bool | None, Option("--log/--no-log", help="Take log10(x + 1). [default: unless it looks logged]")
@@ -33,12 +33,11 @@ def explore(
     ] = 0.8,
     permutations: Annotated[int, Option(min=1, help="For each PERMANOVA.")] = 9999,
     seed: Annotated[int, Option(min=0, help="Seeds the permutations.")] = 0,
-    probes: Probes = None,
-    orientation: Orientation = None,
-    scale: Scale = ScaleChoice.AUTO,
     overwrite: Overwrite = False,
+    *,
+    options: StudyOptions,
 ) -> None:
-    """Show groups of samples in a PCA, and test by PERMANOVA whether they differ.
+    """Show groups of samples of any omics table in a PCA, and test by PERMANOVA whether they differ.
 
     \b
     Example:
@@ -46,7 +45,5 @@ def explore(
     """
     check_output_folder(output, overwrite)
     from dr_models.analysis.explore.run import Settings, run_explore
-    from dr_models.analysis.inputs import Source
 
-    source = Source(table, samples, encoder, probes, orientation, scale)
-    run_explore(source, group, Settings(log, scaling, variance, permutations, seed), output)
+    run_explore(table, options, Settings(log, scaling, variance, permutations, seed), output, encoder)

@@ -5,10 +5,12 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from dr_models.cli.options import Orientation, Output, Overwrite, Probes, Scale, ScaleChoice
+from dr_models.cli.options import Output, Overwrite, reads_study
+from dr_models.data.options import StudyOptions
 from dr_models.files import check_output_folder
 
 
+@reads_study()
 def interpret(
     encoder: Annotated[Path, Argument(help="The encoder folder that `evaluate` wrote.")],
     output: Output,
@@ -24,10 +26,9 @@ def interpret(
         int, Option(min=1, help="Test sets with at least so many of the encoder's genes.")
     ] = 5,
     max_size: Annotated[int, Option(min=1, help="... and at most so many.")] = 500,
-    probes: Probes = None,
-    orientation: Orientation = None,
-    scale: Scale = ScaleChoice.AUTO,
     overwrite: Overwrite = False,
+    *,
+    options: StudyOptions,
 ) -> None:
     """Give each latent's top genes, its gene sets, and the studies and samples where it is most active.
 
@@ -39,12 +40,11 @@ def interpret(
     from dr_models.analysis.interpret.activity import measure_activity
     from dr_models.analysis.interpret.genesets import read_gene_sets
     from dr_models.analysis.interpret.run import interpret_encoder, write_interpretation
-    from dr_models.data.readers import ExpressionFile
+    from dr_models.data.study import StudyReader
     from dr_models.encoder.frozen import FrozenEncoder
 
     frozen = FrozenEncoder(encoder)
     sets = read_gene_sets(genesets, frozen.genes, min_size, max_size) if genesets else None
-    file = ExpressionFile(data, probes, orientation, frozen.genes, frozen.probes) if data else None
-    activity = measure_activity(frozen, file, scale) if file else None
+    activity = measure_activity(frozen, StudyReader(data, options, frozen)) if data else None
     result = interpret_encoder(frozen, sets, activity, top_genes, fdr)
     write_interpretation(result, frozen.name, data.name if data else "its training samples", fdr, output)

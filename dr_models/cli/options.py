@@ -1,10 +1,15 @@
 """Options that several commands share. The choices are text enums, so they pass on as plain strings."""
 
+import inspect
+from collections.abc import Callable
 from enum import StrEnum
+from functools import wraps
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-import typer
+from typer import Argument, Option
+
+from dr_models.data.options import StudyOptions
 
 
 class OrientationChoice(StrEnum):
@@ -17,22 +22,61 @@ class ScaleChoice(StrEnum):
     LOG2 = "log2"
     LINEAR = "linear"
     COUNTS = "counts"
+    NORMALISED = "normalised"
     LN = "ln"
     LOG10 = "log10"
+    RATIOS = "ratios"
 
 
-Output = Annotated[Path, typer.Option("--output", "-o", help="Where to write the result.")]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier result.")]
-Probes = Annotated[
-    Path | None,
-    typer.Option(
-        "--probes",
-        help="Maps probes, Ensembl or Entrez ids to genes: a GEO platform, an .annot file or two columns.",
+Output = Annotated[Path, Option("--output", "-o", help="Where to write the result.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier result.")]
+StudyFiles = Annotated[
+    list[Path], Argument(help="An expression file, or a folder or list of files with one sample each.")
+]
+
+# For each field of StudyOptions: its type, its default and its help.
+_STUDY_OPTIONS: dict[str, tuple[Any, Any, str]] = {
+    "labels": (
+        Path | None,
+        None,
+        "A table about the samples or their patients. [also read: <study>.samples.tsv]",
     ),
-]
-Orientation = Annotated[
-    OrientationChoice | None,
-    typer.Option("--orientation", help="What the rows are, where the file does not settle it."),
-]
-# Default it to ScaleChoice.AUTO.
-Scale = Annotated[ScaleChoice, typer.Option("--scale", help="What the values are; all are brought to log2.")]
+    "label": (str | None, None, "The column or annotation that holds the classes. [default: label]"),
+    "classes": (str | None, None, "Keep only the samples of these classes: A,B."),
+    "merge": (list[str] | None, None, "Rename a class, as in tumor=tumour. May be repeated."),
+    "patient": (
+        str | None,
+        None,
+        "The column of patient ids, or none. [default: patient, subject, donor...]",
+    ),
+    "probes": (Path | None, None, "Maps probes or transcripts to genes: a GEO platform, or two columns."),
+    "orientation": (OrientationChoice | None, None, "What the rows are, where the file does not settle it."),
+    "scale": (ScaleChoice, ScaleChoice.AUTO, "What the values are; all are brought to log2."),
+    "single_cell": (bool, False, "Keep the samples that ARCHS4 takes for single cells."),
+}
+
+
+def reads_study(**other_flags: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command the options of `load_study`, which it receives as its parameter `options`.
+
+    `other_flags` are further names for them, such as labels="--clinical".
+    """
+
+    def parameter(name: str, kind: Any, default: Any, text: str) -> inspect.Parameter:
+        flags = [f"--{name.replace('_', '-')}", *filter(None, [other_flags.get(name)])]
+        annotation = Annotated[kind, Option(*flags, help=text)]
+        return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @wraps(command)
+        def run(*arguments: Any, **keywords: Any) -> None:
+            given = {name: keywords.pop(name) for name in _STUDY_OPTIONS if name in keywords}
+            command(*arguments, **keywords, options=StudyOptions.of(**given))
+
+        own = [each for each in inspect.signature(command).parameters.values() if each.name != "options"]
+        parameters = [*own, *(parameter(name, *rest) for name, rest in _STUDY_OPTIONS.items())]
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {each.name: each.annotation for each in parameters}
+        return run
+
+    return decorate

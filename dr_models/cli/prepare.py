@@ -5,12 +5,16 @@ from typing import Annotated
 
 import typer
 
-from dr_models.cli.options import Orientation, Output, Overwrite, Probes, Scale, ScaleChoice
+from dr_models.cli.options import Output, Overwrite, reads_study
+from dr_models.data.options import StudyOptions
 
 
+@reads_study()
 def prepare(
     output: Output,
-    inputs: Annotated[list[Path] | None, typer.Argument(help="Expression files, or manifests.")] = None,
+    inputs: Annotated[
+        list[Path] | None, typer.Argument(help="Expression files, folders or manifests.")
+    ] = None,
     manifest: Annotated[
         Path | None, typer.Option(help="A table of inputs: path, and optionally study, probes, scale.")
     ] = None,
@@ -21,11 +25,13 @@ def prepare(
     samples: Annotated[
         Path | None, typer.Option(help="The samples to keep: sample, and optionally study, patient, keep.")
     ] = None,
-    probes: Probes = None,
-    orientation: Orientation = None,
-    scale: Scale = ScaleChoice.AUTO,
+    mix_scales: Annotated[
+        bool, typer.Option("--mix-scales", help="Allow ratios, ln or log10 values beside log2 intensities.")
+    ] = False,
     append: Annotated[bool, typer.Option("--append", help="Add to the output, keeping its genes.")] = False,
     overwrite: Overwrite = False,
+    *,
+    options: StudyOptions,
 ) -> None:
     """Join expression studies into one compendium, with a quality report.
 
@@ -39,11 +45,10 @@ def prepare(
     build.prepare(
         [*(inputs or []), *([manifest] if manifest else [])],
         output,
+        options,
         genes=genes,
         samples=samples,
-        probes=probes,
-        orientation=orientation,
-        scale=scale,
+        mix_scales=mix_scales,
         min_share=min_share,
         append=append,
         overwrite=overwrite,

@@ -3,9 +3,10 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
-from dr_models.cli.options import Orientation, Output, Overwrite, Probes, Scale, ScaleChoice
+from dr_models.cli.options import Output, Overwrite, StudyFiles, reads_study
+from dr_models.data.options import StudyOptions
 from dr_models.files import check_output_folder
 
 Genes = Annotated[
@@ -18,19 +19,14 @@ Seed = Annotated[int, Option(min=0, help="Seeds every random choice.")]
 Jobs = Annotated[int | None, Option(min=1, help="Processes to use. [default: one a core, up to 8]")]
 
 
+@reads_study(labels="--clinical")
 def survival(
-    expression: Annotated[Path, Argument(help="Expression in any readable format.")],
+    expression: StudyFiles,
     output: Output,
-    clinical: Annotated[
-        Path | None, Option(help="Sample ids, times and events, unless the expression file has them.")
-    ] = None,
     time: Annotated[str, Option(help="The column of follow-up times.")] = "time",
     event: Annotated[str, Option(help="The column that tells events from censoring.")] = "status",
     event_value: Annotated[
         list[str] | None, Option(help="What marks an event, where that is in doubt. May be repeated.")
-    ] = None,
-    patient: Annotated[
-        str | None, Option(help="A column of patient ids. [default: 'patient' or 'patient_id', if there]")
     ] = None,
     encoder: Annotated[Path | None, Option(help="Work on this encoder's latents, not on genes.")] = None,
     genes: Genes = None,
@@ -43,10 +39,9 @@ def survival(
     ] = None,
     seed: Seed = 0,
     jobs: Jobs = None,
-    probes: Probes = None,
-    orientation: Orientation = None,
-    scale: Scale = ScaleChoice.AUTO,
     overwrite: Overwrite = False,
+    *,
+    options: StudyOptions,
 ) -> None:
     """Test how well supervised principal components predict survival.
 
@@ -55,13 +50,12 @@ def survival(
       dr-models survival expression.csv --clinical survival.csv --time time --event status -o survival/
     """
     check_output_folder(output, overwrite)
-    from dr_models.analysis.inputs import Source
-    from dr_models.analysis.survival.run import Columns, run_survival
+    from dr_models.analysis.survival.cohort import Columns, read_cohort
+    from dr_models.analysis.survival.run import run_survival
     from dr_models.analysis.survival.validation import Settings
 
     run_survival(
-        Source(expression, clinical, encoder, probes, orientation, scale),
-        Columns(time, event, event_value, patient),
+        read_cohort(expression, options, Columns(time, event, event_value), encoder),
         split_table or splits,
         Settings(genes, max_p, components, trees, seed=seed, jobs=jobs),
         output,

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import h5py
 import numpy as np
@@ -34,7 +34,7 @@ class Compendium:
 
     def blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
         """Consecutive rows in float32, with NaN wherever a value was filled in and not measured."""
-        with _reading(self.path) as file:
+        with open_hdf5(self.path) as file:
             expression = file["expression"]
             # Whole chunks, so that each is decompressed once.
             chunk_rows = expression.chunks[0] if expression.chunks else 1
@@ -53,7 +53,7 @@ class Compendium:
 
     def memory_map(self) -> np.ndarray | None:
         """The stored values, stand-ins included, without a copy; if they lie in one piece as float32."""
-        with _reading(self.path) as file:
+        with open_hdf5(self.path) as file:
             offset = file["expression"].id.get_offset()
             if offset is None or file["expression"].dtype != np.float32:
                 return None
@@ -67,45 +67,67 @@ def without_stand_ins(values: np.ndarray, file: h5py.File, rows: slice) -> np.nd
     return values
 
 
-def open_compendium(path: Path, repeats_ok: bool = False) -> Compendium:
-    with _reading(path) as file:
-        if (version := file.attrs.get("format_version", 1)) > FORMAT_VERSION:
-            raise UserError(f"{path} has the newer format {version}. Upgrade dr-models to open it.")
-        if absent := [name for name in ("expression", "genes", "samples") if name not in file]:
-            raise UserError(f"{path} lacks {examples(absent)}. Make a compendium with `dr-models prepare`.")
-        genes, samples = _text(file["genes"]), _text(file["samples"])
-        columns = {
-            "sample": samples,
-            "study": _text(file["studies"]) if "studies" in file else np.full(len(samples), path.stem),
-            "patient": _text(file["patients"]) if "patients" in file else np.full(len(samples), ""),
-        }
-        if "annotations" in file:
-            notes = file["annotations"]
-            columns |= dict(zip(_text(notes["names"]), _text(notes["values"]).T, strict=True))
-        shape = file["expression"].shape
-        if shape != (len(samples), len(genes)) or any(len(column) != shape[0] for column in columns.values()):
-            raise UserError(
-                f"{path}: expression has the shape {shape}, but the file names {len(samples)} samples, "
-                f"{len(columns['study'])} study ids and {len(genes)} genes. It must be samples x genes."
-            )
-        if not repeats_ok and len(repeated := genes[pd.Index(genes).duplicated()]):
-            raise UserError(f"{path} repeats genes ({examples(repeated)}). `dr-models prepare` merges them.")
-        probes = dict(_text(file["probes"]).tolist()) if "probes" in file else {}
-        made = json.loads(file["notes"][()]) if "notes" in file else {}
-        return Compendium(path, genes, pd.DataFrame(columns), probes, made)
+def open_compendium(path: Path) -> Compendium:
+    if not path.is_file():
+        raise UserError(f"{path}: no such file. Give the path of a compendium made by `dr-models prepare`.")
+    with open_hdf5(path) as file:
+        return read_compendium(path, file)
+
+
+def read_compendium(path: Path, file: h5py.File, repeats_ok: bool = False) -> Compendium:
+    if (version := file.attrs.get("format_version", 1)) > FORMAT_VERSION:
+        raise UserError(f"{path} has the newer format {version}. Upgrade dr-models to open it.")
+    if absent := [name for name in ("expression", "genes", "samples") if name not in file]:
+        raise UserError(f"{path} lacks {examples(absent)}. Make a compendium with `dr-models prepare`.")
+    genes, samples = _text(file["genes"]), _text(file["samples"])
+    columns = {
+        "sample": samples,
+        "study": _text(file["studies"]) if "studies" in file else np.full(len(samples), path.stem),
+        "patient": _text(file["patients"]) if "patients" in file else np.full(len(samples), ""),
+    }
+    if "annotations" in file:
+        notes = file["annotations"]
+        columns |= dict(zip(_text(notes["names"]), _text(notes["values"]).T, strict=True))
+    shape = file["expression"].shape
+    if shape != (len(samples), len(genes)) or any(len(column) != shape[0] for column in columns.values()):
+        raise UserError(
+            f"{path}: expression has the shape {shape}, but the file names {len(samples)} samples, "
+            f"{len(columns['study'])} study ids and {len(genes)} genes. It must be samples x genes."
+        )
+    if not repeats_ok and len(repeated := genes[pd.Index(genes).duplicated()]):
+        raise UserError(f"{path} repeats genes ({examples(repeated)}). `dr-models prepare` merges them.")
+    probes = dict(_text(file["probes"]).tolist()) if "probes" in file else {}
+    made = json.loads(file["notes"][()]) if "notes" in file else {}
+    return Compendium(path, genes, pd.DataFrame(columns), probes, made)
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[h5py.File]:
-    if not path.is_file():
-        raise UserError(f"{path}: no such file. Give the path of a compendium made by `dr-models prepare`.")
+def open_hdf5(path: Path, content: IO[bytes] | None = None) -> Iterator[h5py.File]:
+    """Open any HDF5 file, or its unpacked `content`, for reading; what goes wrong in it is explained."""
     try:
-        with h5py.File(path, "r") as file:
+        with _open_unlocked(path) if content is None else h5py.File(content, "r") as file:
             yield file
-    except OSError as error:
-        raise UserError(f"{path} is not a whole HDF5 file ({error}). Copy or prepare it again.") from error
+    except PermissionError:
+        raise
+    except (OSError, KeyError) as error:
+        if isinstance(error, BlockingIOError) or "already open for write" in str(error):
+            raise UserError(
+                f"{path} is locked by a program that has it open for writing, such as a notebook or a "
+                "viewer. Close it there, or wait until that program has finished."
+            ) from error
+        raise UserError(f"{path} is not a whole HDF5 file ({error}). Copy or download it again.") from error
     except (UnicodeDecodeError, json.JSONDecodeError) as error:
         raise UserError(f"{path}: its text must be UTF-8, and its notes JSON ({error}).") from error
+
+
+def _open_unlocked(path: Path) -> h5py.File:
+    try:
+        return h5py.File(path, "r")
+    except OSError as error:
+        # Some network file systems have no locks, and this process may hold the file without one.
+        if isinstance(error, BlockingIOError) or "lock" not in str(error).replace(str(path), ""):
+            raise
+        return h5py.File(path, "r", locking=False)
 
 
 def _text(dataset: h5py.Dataset) -> np.ndarray:

@@ -1,11 +1,12 @@
 """Finding the same sample under another name, on another scale or with other probes.
 
 A fingerprint is a sample's values for 128 genes picked by a hash of their names. Two samples are
-copies when most of those values lie on one smooth curve, far closer than any two measurements do.
+likely copies when most of those values lie on one smooth curve. Deep replicates can come that close too, so
+likely copies are only kept together, and dropping one takes `sure_copies`.
 """
 
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 
 import numpy as np
@@ -14,9 +15,13 @@ from dr_models.data.genes import gene_keys
 
 N_SLOTS = 128
 TOLERANCE = 0.02  # of `roughness`
+SURE = 0.005  # the same, over a thousand genes; counting noise alone keeps replicates further apart
 _MIN_STEPS = 20  # distinct values needed to recognise a reprocessed copy ...
 _MIN_STEPS_IDENTICAL = 5  # ... and an identical one
 _LEAST_TO_COMPARE = 8  # samples, to tell how alike distinct ones are
+_LEAST_CORRELATION = 0.7
+_GENES_TO_BE_SURE = 1000
+_MAX_ORIGINALS = 20  # in one group of much-alike samples, to look for copies of
 _N_CANDIDATES = 3
 _CHUNK = 2048
 _END = 255
@@ -76,6 +81,29 @@ def first_copies(prints: np.ndarray, digests: np.ndarray | None = None) -> np.nd
     return first
 
 
+def sure_copies(
+    alike: np.ndarray, digests: np.ndarray, fetch: Callable[[np.ndarray, slice], np.ndarray], n_genes: int
+) -> np.ndarray:
+    """For each row, the first from which only rounding and rescaling tell it apart.
+
+    `alike` is what `first_copies` gave, and `fetch` gives the values of some rows and genes.
+    """
+    _, earliest, same_digest = np.unique(digests, return_index=True, return_inverse=True)
+    first = np.arange(len(alike))
+    doubtful = np.flatnonzero(earliest[same_digest] == first)
+    doubtful = doubtful[np.bincount(alike[doubtful])[alike[doubtful]] > 1]
+    if len(doubtful):
+        values = fetch(doubtful, slice(None, None, max(n_genes // _GENES_TO_BE_SURE, 1)))
+        order = np.argsort(alike[doubtful], kind="stable")
+        for places in np.split(order, np.flatnonzero(np.diff(alike[doubtful][order])) + 1):
+            for _ in range(min(len(places) - 1, _MAX_ORIGINALS)):
+                is_copy = roughness(values[places[1:]], values[np.repeat(places[0], len(places) - 1)]) <= SURE
+                first[doubtful[places[1:][is_copy]]] = doubtful[places[0]]
+                if len(places := places[1:][~is_copy]) < 2:
+                    break
+    return first[earliest[same_digest]]
+
+
 def roughness(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """How far each pair of rows is from one smooth curve, in standard deviations over genes.
 
@@ -99,7 +127,13 @@ def roughness(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     typical = jumps[np.arange(len(jumps)), n_steps * 2 // 5] / np.maximum(spread[:, 0], 1e-9)
     n_rises = (np.diff(np.sort(np.where(shared, left, np.nan))) > 0).sum(axis=1)
     identical = ((left == right) | ~shared).all(axis=1) & (n_rises >= _MIN_STEPS_IDENTICAL)
-    return np.where(identical, 0, np.where(n_steps >= _MIN_STEPS, typical, np.inf))
+    # Sparse samples that were scaled by gene agree in all their former zeros, and in nothing else.
+    other = np.where(shared, right - right.sum(axis=1, keepdims=True, where=shared) / n_shared, 0)
+    products = (np.where(shared, left - mean, 0) * other).sum(axis=1)
+    is_related = products > _LEAST_CORRELATION * spread[:, 0] * np.sqrt(
+        n_shared[:, 0] * (other**2).sum(axis=1)
+    )
+    return np.where(identical, 0, np.where(is_related & (n_steps >= _MIN_STEPS), typical, np.inf))
 
 
 def _matches(queries: np.ndarray, references: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:

@@ -20,9 +20,8 @@ from dr_models.files import as_plain_text
 
 OBSM_KEY = "X_latent"
 
-# Fetches the annotations of all samples, for the format that has a place for them.
-Annotations = Callable[[], pd.DataFrame]
-Writer = Callable[[Path, Iterable[pd.DataFrame], Annotations], None]
+# Takes the path, the latents in blocks, and the annotations for the format that has a place for them.
+Writer = Callable[[Path, Iterable[pd.DataFrame], pd.DataFrame], None]
 
 
 def writer_for(path: Path) -> Writer:
@@ -37,7 +36,7 @@ def writer_for(path: Path) -> Writer:
     raise UserError(f"{path}: the extension chooses the format. Use .tsv, .csv, .parquet or .h5ad.")
 
 
-def _write_text(path: Path, blocks: Iterable[pd.DataFrame], _annotations: Annotations) -> None:
+def _write_text(path: Path, blocks: Iterable[pd.DataFrame], _annotations: pd.DataFrame) -> None:
     name = path.name.lower()
     separator = "," if name.removesuffix(".gz").endswith(".csv") else "\t"
     opener: Any = gzip.open if name.endswith(".gz") else open
@@ -63,7 +62,7 @@ def _quoted(cell: str, separator: str) -> str:
     return line.getvalue().removesuffix("\r\n")
 
 
-def _write_parquet(path: Path, blocks: Iterable[pd.DataFrame], _annotations: Annotations) -> None:
+def _write_parquet(path: Path, blocks: Iterable[pd.DataFrame], _annotations: pd.DataFrame) -> None:
     tables = (pa.Table.from_pandas(block.rename_axis("sample"), preserve_index=True) for block in blocks)
     first = next(tables)
     with pq.ParquetWriter(path, first.schema) as writer:
@@ -71,9 +70,9 @@ def _write_parquet(path: Path, blocks: Iterable[pd.DataFrame], _annotations: Ann
             writer.write_table(table)
 
 
-def _write_h5ad(path: Path, blocks: Iterable[pd.DataFrame], annotations: Annotations) -> None:
+def _write_h5ad(path: Path, blocks: Iterable[pd.DataFrame], annotations: pd.DataFrame) -> None:
     # A slash in a name would start an HDF5 group.
-    obs = annotations().rename(columns=lambda name: name.replace("/", "_")).astype("category")
+    obs = annotations.rename(columns=lambda name: name.replace("/", "_")).astype("category")
     anndata = import_extra("anndata", "h5ad")
     with anndata.settings.override(allow_write_nullable_strings=True):  # pandas 3's text is nullable
         anndata.AnnData(obs=obs).write_h5ad(path)

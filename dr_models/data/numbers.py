@@ -1,10 +1,13 @@
 """Turning cells of text into numbers."""
 
+import re
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dr_models.data.text import MISSING
+from dr_models.data.text import MISSING, is_number
 
 _GROUPED = r"^[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$"
 _PLAIN = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
@@ -63,6 +66,18 @@ class NumberParser:
             )
         self._decimal_comma = True
         return pc.replace_substring(text, ",", ".")
+
+
+def thousands_point(cells: Sequence[str], least: int) -> str | None:
+    """A cell such as 6.339, if it has `least` like it and all other numbers are whole and below 1000.
+
+    Numbers with three decimals are hardly ever whole, so these points mark thousands.
+    """
+    cells = [cell for cell in cells if is_number(cell) and cell != "0"]
+    pointed = [cell for cell in cells if not (cell.isdigit() and len(cell) < 4)]
+    grouped = all(re.fullmatch(r"[1-9]\d{0,2}(\.\d{3})+", cell) for cell in pointed)
+    n_whole = len(cells) - len(pointed)
+    return pointed[0] if grouped and len(pointed) >= least and n_whole >= max(0.1 * len(cells), 3) else None
 
 
 def _cast(cells: pa.Array) -> np.ndarray:

@@ -4,15 +4,17 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
-from itertools import dropwhile, takewhile
+from itertools import chain, dropwhile, islice, takewhile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from dr_models.data import text
+from dr_models.data.formats.geo import open_geo
 from dr_models.data.genes import gene_keys
 from dr_models.data.text import Row
+from dr_models.data.unpacking import require_file
 from dr_models.errors import UserError, examples
 
 RULE = (
@@ -29,7 +31,7 @@ _SYMBOLS = (
 
 def read_probe_map(path: Path) -> dict[str, str]:
     """The gene of each id (as `gene_keys` gives it) that stands for exactly one."""
-    text.require_file(path)
+    require_file(path)
     return _read_probe_map(path, path.stat().st_mtime_ns)
 
 
@@ -60,19 +62,27 @@ def _read_probe_map(path: Path, _modified: int) -> dict[str, str]:
 
 def _rows(path: Path) -> Iterator[Row]:
     """The header and the rows below it."""
-    if path.suffix.lower() not in text.SPREADSHEETS:
-        with text.open_text(path, errors="replace") as file:
-            if file.read(1) in ("^", "!"):
-                # GEO's tables know no quotes, and a family file goes on with the samples' tables.
-                lines = dropwhile(lambda line: "_table_begin" not in line[:40], file)
-                next(lines, None)
-                for line in takewhile(lambda line: not line.startswith("!"), lines):
-                    yield line.rstrip("\n").split("\t")
+    if not text.is_workbook(path):
+        with open_geo(path) as file:
+            lines = text.limited_lines(path, file)
+            head = list(islice(lines, 200))
+            if head and head[0].startswith(("^", "!")):
+                # A family file goes on with the samples' tables.
+                rest = dropwhile(lambda line: "_table_begin" not in line[:40], chain(head, lines))
+                yield from map(_cells, takewhile(lambda line: line[0] != "!", islice(rest, 1, None)))
                 return
-    rows = text.read_rows(path)
+            if head and re.match(r"#\w.* =", head[0]) and "\t" in head[-1]:
+                yield from map(_cells, dropwhile(lambda line: line[0] == "#", chain(head, lines)))
+                return
+    rows = text.read_rows(path, loose_quotes=True)
     header, *body = rows[text.find_header(rows[:200]) :]
     yield ["", *header] if text.lacks_corner(header, body) else header
     yield from body
+
+
+def _cells(line: str) -> Row:
+    """GEO's platform tables know no quotes."""
+    return [cell.strip() for cell in line.split("\t")]
 
 
 def probe_map(ids: Iterable[str], cells: Iterable[str]) -> dict[str, str]:

@@ -1,53 +1,57 @@
-"""Reading an expression file of any supported format, whole or in blocks of samples."""
+"""A study's values under its final gene ids, whole or in blocks of samples."""
 
 import logging
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
 from pathlib import Path
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
+from dr_models.data import hgnc
 from dr_models.data import scale as scales
-from dr_models.data.annotations import annotations_beside
+from dr_models.data.annotations import tables_beside, with_table
+from dr_models.data.formats import memory, sample_files
+from dr_models.data.formats.columns import ARRAY_PROBE
 from dr_models.data.formats.detect import read_matrix
-from dr_models.data.formats.grid import ARRAY_PROBE, GENES_IN_ROWS, SAMPLES_IN_ROWS, Hints
-from dr_models.data.formats.matrix import BLOCK_VALUES
-from dr_models.data.genes import excel_dates, gene_keys, merge_repeats
+from dr_models.data.formats.grid import GENES_IN_ROWS, SAMPLES_IN_ROWS, Hints
+from dr_models.data.formats.matrix import BLOCK_VALUES, Matrix, Rows
+from dr_models.data.formats.quantifiers import summary_rows
+from dr_models.data.genes import Repeats, excel_dates, gene_keys, gene_names, refuse_other_species
 from dr_models.data.probes import choose_probes, probe_map, read_probe_map
-from dr_models.data.tables import with_names
 from dr_models.errors import UserError, examples
 
 log = logging.getLogger(__name__)
 
-_SAMPLES_FOR_PROBE_CHOICE = 200
+# A file, a folder or list of files with one sample each, a DataFrame or an AnnData.
+Source: TypeAlias = str | PathLike[str] | Sequence[str | PathLike[str]] | pd.DataFrame | Any
+
+_FIRST_SAMPLES = 200  # from which the scale is detected and probes are chosen
+_PLACE = re.compile(r"(?i)len|width|start|end|chr|pos|count|^n_")
+_TRANSCRIPT = r"ENS[A-Z]*T\d+.*|[NX][MR]_\d+.*"
 
 
 @dataclass(frozen=True)
-class Study:
+class RawStudy:
     expression: pd.DataFrame  # samples x genes, values as the file has them
     annotations: pd.DataFrame  # text, with the same index
 
-    def setting_apart(self, names: Sequence[str]) -> "Study":
-        """With these columns among the annotations: an outcome must never serve as a measurement."""
-        named = with_names(self.expression, names)
-        inside = named.columns.isin(names)
-        if inside.any():
-            log.info("Columns that are not taken as measurements: %s.", examples(named.columns[inside]))
-        numbers = named.loc[:, inside].map(lambda value: "" if pd.isna(value) else f"{value:.15g}")
-        annotations = numbers.astype(object).assign(**with_names(self.annotations, names))
-        return Study(self.expression.loc[:, ~inside], annotations)
-
 
 def read_expression(
-    path: str | Path, probes: str | Path | None = None, orientation: str | None = None
+    path: Source, probes: str | Path | None = None, orientation: str | None = None
 ) -> pd.DataFrame:
-    """Read an expression file as samples x genes, with the values as the file has them.
+    """Read expression as samples x genes, with the values and ids as the file has them.
+
+    `load_study` gives log2 values under gene symbols.
 
     Parameters
     ----------
     path
-        CSV or TSV (gzipped too), Excel, Parquet, GEO, GCT, h5ad, ARCHS4 or a compendium.
+        A file of any supported format, or a folder or list of files that hold one sample each.
     probes
         A GEO platform table, an .annot file or a two-column table that maps the file's ids to genes.
     orientation
@@ -57,94 +61,161 @@ def read_expression(
 
 
 def read_study(
-    path: str | Path,
+    path: Source,
     probes: str | Path | None = None,
     orientation: str | None = None,
     chosen_probes: Mapping[str, str] | None = None,
-) -> Study:
-    """Read an expression file, and what it and the files beside it say about its samples."""
-    return ExpressionFile(path, probes, orientation, chosen_probes=chosen_probes).study()
+) -> RawStudy:
+    """Read expression as `read_expression` does, and what the file and those beside it say of its samples."""
+    file = ExpressionFile(path, probes, orientation, chosen_probes=chosen_probes)
+    return RawStudy(file.read(), file.annotations())
 
 
 class ExpressionFile:
-    """An expression file whose ids are settled and whose values can be read a block at a time.
+    """Expression whose ids are settled and whose values can be read a block at a time.
 
     `known_genes` are those that the caller expects: they help to settle the orientation and which column
-    holds the ids. `chosen_probes` is an earlier choice of probes, which goes before the usual rule.
+    holds the ids. `chosen_probes` is an earlier choice of probes, which goes before the usual rule. With
+    `as_symbols`, genes are named as the known ones are, or else by their approved symbols. The columns in
+    `annotations` are no genes, and the files in `others` no samples.
     """
 
     def __init__(
         self,
-        path: str | Path,
+        source: Source,
         probes: str | Path | None = None,
         orientation: str | None = None,
         known_genes: Iterable[str] = (),
         chosen_probes: Mapping[str, str] | None = None,
+        *,
+        scale: str = "auto",
+        as_symbols: bool = False,
+        annotations: Sequence[str] = (),
+        others: Sequence[Path] = (),
     ) -> None:
         if orientation not in (None, GENES_IN_ROWS, SAMPLES_IN_ROWS):
             raise UserError(f"The orientation is {GENES_IN_ROWS} or {SAMPLES_IN_ROWS}, not '{orientation}'.")
-        self.path = Path(path)
-        known = set(gene_keys(known_genes))
+        self._stated_scale, self._known, self._as_symbols = scale, list(known_genes), as_symbols
         genes_of = {} if probes is None else read_probe_map(Path(probes))
-        self._matrix = read_matrix(self.path, Hints(orientation, known | genes_of.keys()))
+        hints = Hints(orientation, genes_of.keys() | set(gene_keys(self._known)), annotations)
+        self.path, self.is_on_disk, self._matrix = _open(source, hints, others)
         self.samples = self._checked_samples()
-        self.scale = self._matrix.scale
+        self.is_single_cell = self._matrix.is_single_cell
         self.probes = self._matrix.probes  # gene -> probe
         # Whether other `known_genes` or `chosen_probes` could give other values.
         self.has_choices = probes is not None or bool(self._matrix.aliases)
 
         ids = self._matrix.genes
-        self._is_array = ids[:: len(ids) // 100 + 1].str.fullmatch(ARRAY_PROBE).mean() > 0.5
-        genes_of = self._map_in_file(known) if probes is None else self._if_needed(genes_of, Path(probes))
-        if genes_of:
-            first = self._matrix.read(slice(0, _SAMPLES_FOR_PROBE_CHOICE))
-            choice = choose_probes(ids, first, genes_of, chosen_probes or {})
-            self._columns, self._ids = choice["column"].to_numpy(), pd.Index(choice["gene"].to_numpy(object))
-            self.probes = dict(zip(choice["gene"], choice["probe"], strict=True))
-            log.info("%s: %d ids became %d genes.", self.path, len(ids), len(choice))
-        else:
-            self._columns = np.flatnonzero(ids != "")
-            self._ids = ids[self._columns]
-        self.genes = self._ids.unique()
+        self._is_array = self._matrix.is_array or self._mostly(ARRAY_PROBE)
+        self._listed = np.flatnonzero((ids != "") & ~summary_rows(ids))
+        genes_of = self._map_in_file() if probes is None else self._if_needed(genes_of, Path(probes))
+        self._columns, names = self._mapped(genes_of, chosen_probes or {}) if genes_of else self._unmapped()
+        self._repeats = Repeats(pd.Index(names, dtype=object))
+        self.genes = self._repeats.unique
+        if self._known:
+            refuse_other_species(self.genes.tolist(), self._known, str(self.path))
         self._report_odd_ids(n_unnamed=int((ids == "").sum()))
 
-    def read(self, rows: slice | None = None) -> pd.DataFrame:
-        """Consecutive samples, by default all, with the values as the file has them."""
-        rows = rows or slice(0, len(self.samples))
-        values = np.asarray(self._matrix.read(rows))
-        if not np.array_equal(self._columns, np.arange(values.shape[1])):
-            values = values[:, self._columns]
-        frame = pd.DataFrame(merge_repeats(values, self._ids)[0], self.samples[rows], self.genes, copy=False)
+    @cached_property
+    def scale(self) -> str:
+        """One of CONVERSIONS: as stated, as the file records it, or as its first samples show."""
+        if self._stated_scale != "auto" or self._matrix.scale in ("counts", "log2"):
+            return self._matrix.scale if self._stated_scale == "auto" else self._stated_scale
+        first = self._frame(
+            self._first_values[:, self._listed], self._first, self._matrix.genes[self._listed]
+        )
+        return scales.detect_scale(first, str(self.path), self._matrix.scale)
+
+    def read(self, rows: Rows | None = None) -> pd.DataFrame:
+        """Some samples, by default all, with the values as the file has them."""
+        rows = slice(0, len(self.samples)) if rows is None else rows
+        everything = np.asarray(self._matrix.read(rows))
+        is_whole = np.array_equal(self._columns, np.arange(everything.shape[1]))
+        values = everything if is_whole else everything.take(self._columns, axis=1)
+        values = self._repeats.merge(values, add=self._repeats.exist and self._adds_up)
+        frame = self._frame(values, rows, self.genes)
+        if len(self._columns) < len(self._listed) and self._adds_up:
+            unmapped = np.nansum(
+                everything[:, np.setdiff1d(self._listed, self._columns)], axis=1, dtype=float
+            )
+            frame.attrs[scales.UNMAPPED] = dict(zip(frame.index, unmapped.tolist(), strict=True))
+        return frame
+
+    def log2_blocks(self, rows: np.ndarray) -> Iterator[pd.DataFrame]:
+        """The samples with these rising numbers, in log2."""
+        fitting = max(BLOCK_VALUES // len(self._matrix.genes), 1)
+        chunk = min(self._matrix.chunk, 8 * fitting)  # whole chunks are decompressed only once
+        step = max(fitting // chunk, 1) * chunk
+        is_guess = self._stated_scale == "auto"
+        for start in range(0, len(rows), step):
+            some = rows[start : start + step]
+            block = self.read(slice(some[0], some[-1] + 1) if np.ptp(some) == len(some) - 1 else some)
+            if is_guess and self._matrix.scale not in ("counts", "log2") and some[-1] >= self._first.stop:
+                scales.refuse_mixed_scales(block, self.scale, str(self.path))
+            yield scales.convert(block, self.scale, str(self.path), is_guess)
+
+    def annotations(self, needed: Sequence[str] = ()) -> pd.DataFrame:
+        """Text about each sample; where both have a column, a file beside this one wins."""
+        table = pd.DataFrame(self._matrix.annotations, index=self.samples, dtype=object)
+        for beside in tables_beside(self.path, len(table)) if self.is_on_disk else ():
+            table = with_table(table, beside, needed)
+        return table
+
+    @property
+    def _first(self) -> slice:
+        return slice(0, min(_FIRST_SAMPLES, len(self.samples)))
+
+    @property
+    def _first_values(self) -> np.ndarray:
+        return np.asarray(self._matrix.read(self._first))
+
+    def _frame(self, values: np.ndarray, rows: Rows, genes: pd.Index) -> pd.DataFrame:
+        frame = pd.DataFrame(values, self.samples[rows], genes, copy=False)
         if self._is_array:
             frame.attrs[scales.FROM_ARRAY] = True
         return frame
 
-    def study(self) -> Study:
-        return Study(self.read(), self.annotations())
+    def _mostly(self, pattern: str) -> bool:
+        ids = self._matrix.genes
+        return bool(ids[:: len(ids) // 100 + 1].str.fullmatch(pattern).mean() > 0.5)
 
-    def log2_blocks(self, scale: str = "auto", keep: np.ndarray | None = None) -> Iterator[pd.DataFrame]:
-        """All samples, or those to `keep`, in log2; afterwards `self.scale` tells what the file held."""
-        if scale != "auto":
-            self.scale = scale
-        detected = self.scale == "auto"
-        fitting = max(BLOCK_VALUES // len(self._matrix.genes), 1)
-        chunk = min(self._matrix.chunk, 8 * fitting)  # whole chunks are decompressed only once
-        step = max(fitting // chunk, 1) * chunk
-        for start in range(0, len(self.samples), step):
-            rows = slice(start, start + step)
-            if keep is not None and not keep[rows].any():
-                continue
-            block = self.read(rows) if keep is None or keep[rows].all() else self.read(rows)[keep[rows]]
-            if self.scale == "auto":
-                self.scale = scales.detect_scale(block, str(self.path))
-            elif detected:
-                scales.refuse_mixed_scales(block, self.scale, str(self.path))
-            yield scales.convert(block, self.scale, str(self.path))
+    @cached_property
+    def _adds_up(self) -> bool:
+        """Whether a gene's rows are shares of its reads, and not rival measurements as probes are."""
+        try:
+            return self.scale in scales.SEQUENCING or (self.scale == "linear" and self._mostly(_TRANSCRIPT))
+        except scales.DoubtfulScale:
+            return not self._is_array and not np.nanmax(self._first_values % 1)
 
-    def annotations(self) -> pd.DataFrame:
-        """Text about each sample; where both have a column, a file beside this one wins."""
-        columns = self._matrix.annotations | annotations_beside(self.path, self.samples)
-        return pd.DataFrame(columns, index=self.samples, dtype=object)
+    def _named(self, ids: Iterable[str]) -> list[str]:
+        return gene_names(ids, self._known) if self._as_symbols else list(ids)
+
+    def _unmapped(self) -> tuple[np.ndarray, list[str]]:
+        """The columns to read, and the gene of each."""
+        ids = self._matrix.genes[self._listed].tolist()
+        names = self._named(ids)
+        if renamed := [f"{old} is {new}" for old, new in zip(ids, names, strict=True) if old != new]:
+            log.info("%s: %d ids became gene symbols (%s).", self.path, len(renamed), examples(renamed, 2))
+            new_names = dict(zip(ids, names, strict=True))
+            self.probes = {new_names.get(gene, gene): probe for gene, probe in self.probes.items()}
+        return self._listed, names
+
+    def _mapped(self, genes_of: dict[str, str], earlier: Mapping[str, str]) -> tuple[np.ndarray, list[str]]:
+        """The columns to read, and the gene of each: all that have a gene, or one probe for each gene."""
+        ids = self._matrix.genes
+        found = {key: genes_of[key] for key in gene_keys(ids[self._listed]) if key in genes_of}
+        genes = sorted(set(found.values()))
+        new_names = dict(zip(genes, self._named(genes), strict=True))
+        genes_of = {key: new_names[gene] for key, gene in found.items()}
+        if self._adds_up:
+            pairs = sorted((genes_of[key], at) for at, key in enumerate(gene_keys(ids)) if key in genes_of)
+            columns, names = np.array([at for _, at in pairs], int), [gene for gene, _ in pairs]
+        else:
+            choice = choose_probes(ids, self._first_values, genes_of, earlier)
+            columns, names = choice["column"].to_numpy(), choice["gene"].tolist()
+            self.probes = dict(zip(names, choice["probe"], strict=True))
+        log.info("%s: %d ids became %d genes.", self.path, len(self._listed), len(set(names)))
+        return columns, names
 
     def _checked_samples(self) -> pd.Index:
         samples = self._matrix.samples
@@ -175,17 +246,23 @@ class ExpressionFile:
             )
         return genes_of
 
-    def _map_in_file(self, known: Collection[str]) -> dict[str, str]:
-        """A map to the file's own column of symbols, if that has the known genes and the ids do not."""
-
-        def n_known(ids: Iterable[str]) -> int:
-            return sum(key in known for key in set(gene_keys(ids)))
-
-        aliases = self._matrix.aliases
-        if not known or not aliases:
+    def _map_in_file(self) -> dict[str, str]:
+        """A map to the file's own column of symbols, if that names far more genes than its ids do."""
+        known = set(gene_keys(self._known))
+        # Lengths and positions would pass for Entrez ids.
+        aliases = {name: cells for name, cells in self._matrix.aliases.items() if not _PLACE.search(name)}
+        if not aliases or not (known or self._as_symbols):
             return {}
-        best = max(aliases, key=lambda name: n_known(aliases[name]))
-        if n_known(aliases[best]) <= 2 * n_known(self._matrix.genes):
+
+        def n_genes(ids: Iterable[str]) -> int:
+            names = set(gene_keys(self._named(ids)))
+            return len(names & known) if known else sum(map(hgnc.is_symbol, names))
+
+        own = n_genes(self._matrix.genes)
+        if 2 * own >= min(len(known or self._listed), len(self._listed)):
+            return {}
+        best = max(aliases, key=lambda name: n_genes(aliases[name]))
+        if n_genes(aliases[best]) <= max(2 * own, 0 if known else len(self._listed) / 10):
             return {}
         log.info("%s: taking the genes from the column '%s'.", self.path, best)
         return probe_map(self._matrix.genes, aliases[best])
@@ -193,11 +270,46 @@ class ExpressionFile:
     def _report_odd_ids(self, n_unnamed: int) -> None:
         if n_unnamed:
             log.warning("%s: left out %d genes without an id.", self.path, n_unnamed)
-        if len(repeated := self._ids[self._ids.duplicated()].unique()):
-            message = "%s: %d genes are repeated (%s); each sample keeps its highest value."
-            log.info(message, self.path, len(repeated), examples(repeated))
+        if len(repeated := self._repeats.repeated):
+            rule = "their values are added up" if self._adds_up else "each sample keeps its highest value"
+            log.info(
+                "%s: %d genes are repeated (%s); %s.", self.path, len(repeated), examples(repeated), rule
+            )
         if dates := excel_dates(self.genes.tolist()):
             message = (
                 "%s: Excel has turned gene symbols into dates (%s). Restore them, or they match nothing."
             )
             log.warning(message, self.path, examples(dates))
+
+
+def _open(source: Source, hints: Hints, others: Sequence[Path]) -> tuple[Path, bool, Matrix]:
+    """The source's path, or a name for it; whether that is a place on disk; and its matrix."""
+    if isinstance(source, pd.DataFrame):
+        matrix = memory.read_frame(source, name := Path("DataFrame"), hints)
+        matrix.is_array = bool(source.attrs.get(scales.FROM_ARRAY))
+        return name, False, matrix
+    if memory.is_anndata(source):
+        return (name := Path("AnnData")), False, memory.read_anndata(source, name)
+    paths = as_paths(source)
+    if len(paths) == 1 and not paths[0].is_dir():
+        return paths[0], True, read_matrix(paths[0], hints)
+    files = [
+        file
+        for path in paths
+        for file in (sample_files.list_folder(path, others) if path.is_dir() else [path])
+    ]
+    folder = paths[0] if len(paths) == 1 else sample_files.common_folder(paths)
+    return folder, True, sample_files.read_sample_files(files, hints)
+
+
+def as_paths(source: Source) -> list[Path]:
+    """The files or folders that a source names."""
+    items = (
+        [source] if isinstance(source, str | PathLike) or not isinstance(source, Iterable) else list(source)
+    )
+    if not items or not all(isinstance(item, str | PathLike) for item in items):
+        raise UserError(
+            f"A study is a file, a folder or list of files, a DataFrame or an AnnData, and this is "
+            f"{'an empty' if not items else 'a'} {type(source).__name__}."
+        )
+    return [Path(item).expanduser() for item in items]

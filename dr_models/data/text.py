@@ -1,49 +1,77 @@
 """Cutting text and spreadsheets into cells, and finding the header among them."""
 
 import csv
-import gzip
+import io
 import re
 import unicodedata
-import zlib
+import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dr_models.data.unpacking import check_expansion, open_bytes
 from dr_models.errors import UserError, import_extra
 
 Row = list[str]
 
-SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
+MAX_LINE = 2**26  # characters
+MAX_TABLE_LINES, MAX_TABLE_CHARACTERS = 5_000_000, 2**29  # of a table that is read whole
+_SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
+_WORKBOOK_SIGNATURES = (b"PK", b"\xd0\xcf")
 _NOT_AVAILABLE = ("NA", "N/A", "n.a.", "NaN", "null", "None", "#N/A", "#NV", "<NA>", "missing", "ND", "n.d.")
 # In a column of numbers, in any letter case.
-MISSING = frozenset(word.lower() for word in (*_NOT_AVAILABLE, "", "-", "--", "---", ".", "?", "#NUM!"))
+MISSING = frozenset(
+    word.lower() for word in (*_NOT_AVAILABLE, "", "-", "--", "---", ".", "?", "#NUM!", "'--")
+)
+# In a column of text, where "none", "-" or "ND" may well be a class; then the codes of GDC and TCGA.
+NO_TEXT = frozenset(
+    {"na", "n/a", "n.a.", "nan", "null", "#n/a", "#nv", "<na>", "'--", "--", "not reported", "not available"}
+    | {f"[{code}]" for code in ("not available", "not applicable", "not evaluated", "unknown", "discrepancy")}
+    | {"[pending]", "[completed]", "not applicable"}
+)
+UNKNOWN = MISSING | NO_TEXT | {"unknown"}  # where an id or an outcome is expected
 YES = frozenset({"1", "1.0", "true", "t", "yes", "y", "wahr"})
 NO = frozenset({"0", "0.0", "false", "f", "no", "n", "falsch"})
 _SEPARATORS = "\t;,|"
 _NUMBER = re.compile(r"[-+\u2212]?(\d[\d.,' \xa0\u202f]*|[.,]\d+|inf|infinity)(e[-+]?\d+)?", re.IGNORECASE)
 
 
-def require_file(path: Path) -> None:
-    if not path.is_file():
-        raise UserError(f"{path}: {'this is a folder, not a file' if path.is_dir() else 'no such file'}.")
-
-
 @contextmanager
-def open_text(path: Path, errors: str = "strict") -> Iterator[IO[str]]:
+def open_text(path: Path, errors: str = "strict", newline: str | None = None) -> Iterator[IO[str]]:
     """Open UTF-8 text, gzipped or not by its extension."""
-    require_file(path)
-    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        with opener(path, "rt", encoding="utf-8-sig", errors=errors) as file:
-            yield file
+        with open_bytes(path) as file:
+            yield io.TextIOWrapper(file, "utf-8-sig", errors, newline)
     except UnicodeDecodeError as error:
         raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8 (in Excel: CSV UTF-8).") from error
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise UserError(f"{path} is not a whole gzip file ({error}). Download or copy it again.") from error
     except csv.Error as error:
         raise UserError(f"{path} is not a table ({error}). Check it for a quote left open.") from error
+
+
+def rest_of_line(path: Path, file: IO[str]) -> str:
+    if len(line := file.readline(MAX_LINE)) == MAX_LINE:
+        raise UserError(f"{path} has a line of over {MAX_LINE:,} characters. Use Parquet or h5ad instead.")
+    return line
+
+
+def limited_lines(path: Path, file: IO[str]) -> Iterator[str]:
+    """The lines of a table that is to be held in memory."""
+    size = 0
+    for number, line in enumerate(iter(partial(rest_of_line, path, file), "")):
+        if number == MAX_TABLE_LINES or (size := size + len(line)) > MAX_TABLE_CHARACTERS:
+            raise UserError(
+                f"{path} has over {MAX_TABLE_LINES:,} lines or {MAX_TABLE_CHARACTERS:,} characters, the "
+                "limit for such a table. Remove the rows and columns that are not needed."
+            )
+        yield line
 
 
 def split(lines: Iterable[str], separator: str) -> Iterator[Row]:
@@ -127,6 +155,11 @@ def made_unique(names: Iterable[str]) -> list[str]:
     return unique
 
 
+def matching(names: Any, pattern: str) -> np.ndarray:
+    """Which names the regular expression is found in; quick for many names."""
+    return pc.match_substring_regex(pa.array(names, pa.string()), pattern).to_numpy(zero_copy_only=False)
+
+
 def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
 
@@ -137,14 +170,19 @@ def is_data(row: Row) -> bool:
     return 2 * sum(map(is_number, cells)) > len(cells)
 
 
-def read_rows(path: Path) -> list[Row]:
-    """The rows of a small text file, or of a workbook's first sheet, that hold anything."""
-    if path.suffix.lower() in SPREADSHEETS:
+def read_rows(path: Path, loose_quotes: bool = False) -> list[Row]:
+    """The rows of a small text file, or of a workbook's first sheet, that hold anything.
+
+    With `loose_quotes`, a quote between tabs cannot join cells or lines, as a stray one in a title would.
+    """
+    if is_workbook(path):
         rows = next(iter(read_sheets(path).values()), [])
     else:
         with open_text(path) as file:
-            lines = [unicodedata.normalize("NFC", line) for line in file]
-            separator = find_separator(lines[:200])
+            lines = [unicodedata.normalize("NFC", line) for line in limited_lines(path, file)]
+            separator = find_separator(list(islice(filter(str.strip, lines), 200)))
+            if loose_quotes and separator == "\t":
+                lines = [line.replace('"', "") for line in lines]
             rows = list(split(lines, separator))
         if separator == ";":  # the separator of those who write decimal commas
             rows = [
@@ -156,14 +194,25 @@ def read_rows(path: Path) -> list[Row]:
     return rows
 
 
+def is_workbook(path: Path) -> bool:
+    """Sequencing services often give the extension .xls to plain text."""
+    if path.suffix.lower() != ".xls":
+        return path.suffix.lower() in _SPREADSHEETS
+    with open_bytes(path) as file:
+        return file.read(2) in _WORKBOOK_SIGNATURES
+
+
 def read_sheets(path: Path) -> dict[str, list[Row]]:
     """The cells of each sheet that holds anything, as text."""
-    require_file(path)
     calamine = import_extra("python_calamine", "excel")
     try:
+        with open_bytes(path) as file:
+            if zipfile.is_zipfile(file):
+                unpacked = sum(part.file_size for part in zipfile.ZipFile(file).infolist())
+                check_expansion(path, path.stat().st_size, unpacked)
         with calamine.CalamineWorkbook.from_path(path) as book:
             sheets = {name: book.get_sheet_by_name(name).to_python() for name in book.sheet_names}
-    except calamine.CalamineError as error:
+    except (calamine.CalamineError, zipfile.BadZipFile) as error:
         raise UserError(f"{path} is not a readable workbook ({error}). Save it again as .xlsx.") from error
     return {name: [[_as_text(cell) for cell in row] for row in rows] for name, rows in sheets.items() if rows}
 

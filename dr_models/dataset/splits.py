@@ -8,8 +8,7 @@ from enum import IntEnum
 import numpy as np
 import pandas as pd
 
-from dr_models.data.accessions import accession
-from dr_models.data.patients import linked
+from dr_models.data.patients import group_samples, linked
 from dr_models.errors import UserError, examples
 
 log = logging.getLogger(__name__)
@@ -35,7 +34,7 @@ def split_samples(
     seen: np.ndarray | None = None,
 ) -> np.ndarray:
     """Each sample's Part. `shares` are for validation and test; rows already `seen` stay in training."""
-    groups = linked(first_copy, _patients(samples), samples["sample"].map(accession).to_numpy())
+    groups = group_samples(samples.set_index("sample"), first_copy)
     excluded = np.isin(groups, groups[_in_studies(samples, exclude_studies)])
     if excluded.any():
         log.info(
@@ -75,14 +74,6 @@ def _fill(candidates: np.ndarray, sizes: np.ndarray, target: float) -> list[int]
     if total < 2 and (large := [group for group in candidates if sizes[group] >= 2]):
         chosen.append(min(large, key=sizes.__getitem__))
     return chosen
-
-
-def _patients(samples: pd.DataFrame) -> np.ndarray:
-    """An id names one patient across studies, unless it is a mere count such as 7 or P12."""
-    patient = samples["patient"].str.strip()
-    is_count = patient.str.fullmatch(r"(?i)(p|pt|s|patient|subject|donor|case)?[ _.-]?\d{1,3}")
-    patient = patient.where(~is_count, samples["study"] + "\t" + patient)
-    return patient.where(patient != "").to_numpy()
 
 
 def _in_studies(samples: pd.DataFrame, studies: Sequence[str]) -> np.ndarray:

@@ -93,7 +93,7 @@ class FrozenEncoder:
                 f"The samples {examples(frame.index[sparse])} have values for fewer than {MIN_COVERAGE:.0%} "
                 f"of the encoder's genes (as few as {coverage.min():.0%}). Leave them out."
             )
-        self.value_range.check(values, self.mean, frame.index)
+        self.value_range.check(values, self.mean, frame)
         if coverage.min() < 1:
             log.log(
                 logging.INFO if coverage.min() > 0.95 else logging.WARNING,

@@ -1,11 +1,13 @@
 """Telling data that an encoder can take from data on another scale."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
+from dr_models.data.scale import KNOWN_SCALE, looks_shrunk, negative_share, top_level
 from dr_models.errors import UserError, examples
 
 log = logging.getLogger(__name__)
@@ -41,14 +43,46 @@ class ValueRange:
         )
         return cls(*map(float, summary))
 
-    def check(self, values: np.ndarray, means: np.ndarray, ids: Sequence[object]) -> None:
+    def refuse_ratios(self, values: np.ndarray, means: np.ndarray, frame: pd.DataFrame) -> None:
+        """Unless the encoder was trained on such. `values` are those of its genes in `frame`."""
+        usual = (means < 0).mean()
+        if usual > 0.25 or self.lowest_level < self.spread / 4:
+            return
+        centred = negative_share(values) > usual + 0.15
+        centred[centred] = np.nanmean(values[centred], axis=1) < min(self.lowest_level, means.mean() / 3)
+        if (centred := centred | (frame.attrs.get(KNOWN_SCALE) == "ratios")).any():
+            raise UserError(
+                f"{centred.sum()} samples ({examples(frame.index[centred])}) hold ratios or centred values, "
+                f"with a mean of {np.nanmean(values[centred]):.2g}, far from the training range: the "
+                f"encoder was trained on log2 intensities, with a mean of {means.mean():.2g}. Give the "
+                "values as they were before centring. Ratios can still be fitted without an encoder, or "
+                "train one of their own."
+            )
+
+    def _refuse_other_logs(self, values: np.ndarray, means: np.ndarray, description: np.ndarray) -> None:
+        """ln and log10 are log2 times 0.69 and 0.30. Data much like the training data show that best."""
+        level, spread, resemblance = np.median(description, axis=1)
+        expected = np.nanmean(np.where(np.isnan(values[0]), np.nan, means))
+        is_lower = level < min(self.lowest_level, 0.8 * expected) and spread < 0.78 * self.spread
+        if (resemblance > 0.8 and is_lower) or (
+            looks_shrunk(values) and top_level(values) < 0.95 * top_level(means[None])
+        ):
+            raise UserError(
+                "The values look like ln or log10, and not like the log2 that the encoder was trained on: "
+                f"their mean is {level:.2g} and their SD {spread:.2g}, against {expected:.2g} and "
+                f"{self.spread:.2g}. Say which they are with --scale ln, log10 or log2; in Python, "
+                "load_study takes scale=."
+            )
+
+    def check(self, values: np.ndarray, means: np.ndarray, frame: pd.DataFrame) -> None:
         """Refuse samples far from the training values, and warn of doubtful ones. NaN is not measured."""
+        self.refuse_ratios(values, means, frame)
         margin = (self.high - self.low) / 2
         n_outside = ((values < self.low - margin) | (values > self.high + margin)).sum(1)
-        level, _, resemblance = _describe(values, means)
+        level, _, resemblance = description = np.array(_describe(values, means))
         off_level = (level < self.lowest_level - self.spread) | (level > self.highest_level + self.spread)
         unlike = (resemblance < self.resemblance / 3) & (self.resemblance > 0.3)
-        names = np.asarray(ids, dtype=object)
+        names = np.asarray(frame.index, dtype=object)
         if (far := (n_outside > values.shape[1] / 100) | (off_level & unlike)).any():
             raise UserError(
                 f"{far.sum()} samples ({examples(names[far])}) run from {np.nanmin(values[far]):.4g} to "
@@ -56,6 +90,8 @@ class ValueRange:
                 f"range of {self.low:.3g} to {self.high:.3g} with sample means of {self.lowest_level:.3g} to "
                 f"{self.highest_level:.3g}. {_ADVICE}"
             )
+        if KNOWN_SCALE not in frame.attrs:
+            self._refuse_other_logs(values, means, description)
         doubts = {
             "have values far outside the training range": n_outside > 0,
             "have a mean outside that of the training samples": off_level,

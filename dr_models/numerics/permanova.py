@@ -1,5 +1,6 @@
 """One-way PERMANOVA (Anderson 2001), and its companion test of dispersion (Anderson 2006)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -32,11 +33,13 @@ def permanova(
     n_permutations: int = 999,
     metric: str = "euclidean",
     random_state: int | np.random.Generator | None = 0,
+    strata: ArrayLike | None = None,
 ) -> Permanova:
     """Test whether groups of the rows of a samples x features matrix differ.
 
     `metric` is a name that `scipy.spatial.distance.pdist` knows, or "precomputed" if `x` holds distances.
     The p-value is (b + 1) / (n_permutations + 1), where b permutations do as well as the real groups.
+    With `strata`, such as each row's patient, groups are shuffled only within each of them.
     """
     values, labels = _check(x, groups)
     if n_permutations < 0:
@@ -47,8 +50,8 @@ def permanova(
     weights = 1 / np.bincount(labels)
     tiles = _tiles(matrix / (total if is_gram else total**0.5))
     r2 = float(_between_squares(tiles, is_gram, labels[None], weights)[0])
-    rng = np.random.default_rng(random_state)
-    as_large = _count_as_large(tiles, is_gram, labels, weights, n_permutations, rng)
+    shuffle = _shuffler(labels, strata, np.random.default_rng(random_state))
+    as_large = _count_as_large(tiles, is_gram, labels, weights, n_permutations, shuffle)
     df_between, df_within = len(weights) - 1, len(labels) - len(weights)
     f = (r2 / df_between) / ((1 - r2) / df_within) if abs(1 - r2) > 1e-14 else np.inf
     p = (as_large + 1) / (n_permutations + 1) if n_permutations else np.nan
@@ -107,13 +110,30 @@ def _distances(values: np.ndarray, metric: str) -> np.ndarray:
     return distances
 
 
+def _shuffler(
+    labels: np.ndarray, strata: ArrayLike | None, rng: np.random.Generator
+) -> Callable[[int], np.ndarray]:
+    """A function that gives so many shuffles of the labels."""
+    codes = (
+        np.zeros(len(labels), int) if strata is None else pd.factorize(np.asarray(strata, dtype=object))[0]
+    )
+    if len(codes) != len(labels) or (codes < 0).any():
+        raise UserError(f"Give one stratum for each of the {len(labels)} rows.")
+    if not codes.any():
+        return lambda count: _shuffles(labels, rng.random((count, len(labels))))
+    places = np.argsort(np.argsort(codes, kind="stable"))
+    return lambda count: np.ascontiguousarray(
+        labels[np.argsort(codes + rng.random((count, len(labels))))[:, places]]
+    )
+
+
 def _count_as_large(
     tiles: np.ndarray,
     is_gram: bool,
     labels: np.ndarray,
     weights: np.ndarray,
     count: int,
-    rng: np.random.Generator,
+    shuffle: Callable[[int], np.ndarray],
 ) -> int:
     """How many of `count` permutations reach the real R2, and so the real F.
 
@@ -123,12 +143,12 @@ def _count_as_large(
         partial(_between_squares, each, is_gram, weights=weights)
         for each in (tiles, _single_precision(tiles))
     )
-    trials = np.vstack([labels, _shuffles(labels, rng.random((32, len(labels))))])
+    trials = np.vstack([labels, shuffle(32)])
     r2 = exact(trials)
     rounding = 20 * np.abs(rough(trials) - r2).max() + 1e-6 * np.abs(r2).max()
     as_large = 0
     for done in range(0, count, _BATCH):
-        batch = _shuffles(labels, rng.random((min(_BATCH, count - done), len(labels))))
+        batch = shuffle(min(_BATCH, count - done))
         permuted = rough(batch)
         close = np.abs(permuted - r2[0]) <= rounding
         permuted[close] = exact(batch[close])

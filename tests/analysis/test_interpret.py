@@ -177,7 +177,7 @@ def test_gene_sets_as_people_save_them(content, tmp_path):
     ("content", "message"),
     [
         ("", "holds no gene sets"),
-        ("a\tb\t7157\t4609\n", "none of the encoder's genes"),
+        ("a\tb\tFBgn1\tFBgn2\n", "none of the encoder's genes"),
         (GMT, "--min-size"),
         (GMT + "second\t\tKRAS\n", "two different sets named 'second'"),
     ],

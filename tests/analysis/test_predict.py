@@ -48,7 +48,7 @@ def new(studies):
 
 def scored(predictor, study, folder, labels=None):
     labels = labels or study.with_suffix(".samples.tsv")
-    predict(predictor, study, folder / "out.tsv", labels, overwrite=True)
+    predict(predictor, study, folder / "out.tsv", labels=labels, overwrite=True)
     return json.loads((folder / "out.score.json").read_text())
 
 
@@ -80,7 +80,7 @@ def test_a_real_pair_from_the_command_line(shared, cli, tmp_path):
 
 
 def test_a_sample_alone_gets_the_same_result(on_genes, studies, encoder, new, compendium, tmp_path):
-    fit_command(studies / "weak-a.h5", tmp_path / "p", None, encoder, studies / "programs.gmt", repeats=1)
+    fit_command(studies / "weak-a.h5", tmp_path / "p", encoder, studies / "programs.gmt", repeats=1)
     shutil.rmtree(encoder)
     new.iloc[1, :30] = np.nan
     for predictor in map(load_predictor, (on_genes, tmp_path / "p")):
@@ -116,7 +116,7 @@ def test_cross_validation_learns_nothing_from_a_patients_other_samples(patients)
     values = np.repeat(rng.normal(7, 1, (20, 300)), 3, axis=0)
     values += rng.normal(0, 0.3 if patients[0] != "" else 0, values.shape)
     frame = pd.DataFrame(values, [f"s{row}" for row in range(60)], [f"g{gene}" for gene in range(300)])
-    found = find_patients(frame, pd.Series(patients.astype(str)))
+    found = find_patients(frame, pd.DataFrame({"patient": patients.astype(str)}, frame.index)).factorize()[0]
     study = LabelledStudy("noise", frame, np.arange(60) // 3 % 2, ("a", "b"), found)
     summary = fit_predictor(study, QUICK)[0].summary
     assert summary["n_patients"] == 20
@@ -144,7 +144,7 @@ def test_a_new_sample_is_read_with_the_training_probes(studies, new, tmp_path):
     probes = tmp_path / "probes.tsv"
     probes.write_text("probe\tgene\n" + "".join(f"{g}_at\t{g}\n{g}_s_at\t{g}\n" for g in new.columns))
     train = save(read_expression(studies / "weak-a.h5"), "train.csv", -9)
-    fit_command(train, tmp_path / "p", studies / "weak-a.samples.tsv", probes=probes, repeats=1)
+    fit_command(train, tmp_path / "p", labels=studies / "weak-a.samples.tsv", probes=probes, repeats=1)
     predict(tmp_path / "p", save(new[:1], "new.csv", 9), tmp_path / "out.csv", probes=probes)
     expected = load_predictor(tmp_path / "p").predict(new)["p_case"][0]
     assert pd.read_csv(tmp_path / "out.csv")["p_case"][0] == pytest.approx(expected, abs=1e-5)

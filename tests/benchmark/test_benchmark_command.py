@@ -9,6 +9,7 @@ from dr_models.benchmark.settings import Settings
 from dr_models.benchmark.studies import read_labelled
 from dr_models.cli.benchmark import run
 from dr_models.cli.settings import run_with_hydra
+from dr_models.data.options import StudyOptions
 
 QUICK = ["n_repeats=2", "n_permutations=2", "ica_runs=3", "ica_components=5", "schemes=[train20]"]
 
@@ -69,7 +70,7 @@ def test_labels_may_come_in_any_order_and_letter_case(make_study, write_index, t
     labels.loc[0, "label"] = "NA"
     labels["patient"] = ["", "", "", "", "P1", "p1"] + [f"Q{i}" for i in range(24)]
     labels.drop(index=1).iloc[::-1].rename(columns=str.title).to_csv(tmp_path / "l.csv", sep=";", index=False)
-    read = read_labelled(tmp_path / "a.tsv", tmp_path / "l.csv")
+    read = read_labelled(tmp_path / "a.tsv", StudyOptions(tmp_path / "l.csv"))
     assert list(read.expression.index) == list(study.expression.index[2:])
     np.testing.assert_array_equal(read.y, study.y[2:])
     assert read.patients[:5].tolist() == [0, 1, 2, 2, 3]
@@ -97,7 +98,7 @@ def test_labels_may_lie_in_the_expression_file_and_are_no_predictor(make_study, 
     labels = [classes[2], *np.take(classes, study.y[1:])]
     study.expression.assign(**{"Drug response": labels, "Patient ID": np.arange(30) // 2}).to_csv(path)
     options = [f"expression={path}", f"out={tmp_path / 'out'}", "representations=gene", "n_jobs=1", *QUICK]
-    with pytest.raises(UserError, match=r"no annotation 'label'.*label=NAME"):
+    with pytest.raises(UserError, match=r"no column 'label'.*Drug response"):
         run_with_hydra("benchmark", run, options)
     with pytest.raises(UserError, match="Name two of the labels"):
         run_with_hydra("benchmark", run, [*options, "label=drug_response", "classes=[a,z]"])
@@ -112,7 +113,7 @@ def test_copies_and_patients_named_in_the_file_stay_together(make_study, write_i
     frame = study.expression.copy()
     frame.iloc[3] = frame.iloc[2]
     frame.assign(patient_id=["p", "p", *[""] * 28]).to_csv(tmp_path / "b.csv")
-    read = read_labelled(tmp_path / "b.csv", tmp_path / "a.samples.tsv")
+    read = read_labelled(tmp_path / "b.csv", StudyOptions(tmp_path / "a.samples.tsv"))
     assert read.patients[:5].tolist() == [0, 0, 1, 1, 2]
 
 

@@ -12,7 +12,8 @@ from dr_models.benchmark.plan import plan
 from dr_models.benchmark.representations import list_representations
 from dr_models.benchmark.run import score_encoders, score_studies, write_outputs
 from dr_models.benchmark.settings import Settings
-from dr_models.benchmark.studies import LabelledStudy, Reading
+from dr_models.benchmark.studies import LabelledStudy
+from dr_models.data.options import StudyOptions
 from dr_models.encoder.frozen import FrozenEncoder
 
 QUICK = Settings(["gene"], ["lasso"], ["train90"], n_repeats=1, n_permutations=0)
@@ -92,7 +93,7 @@ def test_an_encoder_gets_its_own_probes_and_a_test_study_the_training_studys(
         return replace(study, id=name, expression=frame, y=study.y[rows], pair_id="p")
 
     index = write_index(tmp_path / "studies", half("x", slice(20), 1), half("y", slice(20, 40), -1))
-    studies = read_index(index, reading=Reading(probes)).studies
+    studies = read_index(index, options=StudyOptions(probes=probes)).studies
     experiments, _ = plan(studies, list_representations(QUICK, [folder]), QUICK)
     chosen = {
         (each.title, each.representation.name): "".join(one.probes[genes[0]][-4] for one in each.studies)

@@ -69,7 +69,7 @@ def test_order_spelling_scale_and_a_brighter_probe_change_no_latent(encoder, tmp
     on_probes = pd.concat([STUDY.add_suffix("_a_at"), STUDY.add_suffix("_b_at") + 1], axis=1)
     shuffled = STUDY.sample(frac=1, axis=1, random_state=0).rename(columns=str.upper)
     for frame, table in [(shuffled.T, None), (2**STUDY - 1, None), (on_probes.T, probes)]:
-        encode(encoder, saved(tmp_path, frame), tmp_path / "z.parquet", table, overwrite=True)
+        encode(encoder, saved(tmp_path, frame), tmp_path / "z.parquet", probes=table, overwrite=True)
         np.testing.assert_allclose(pd.read_parquet(tmp_path / "z.parquet"), EXPECTED, atol=1e-4)
 
 
@@ -98,3 +98,24 @@ def test_the_command_imports_nothing_slow_but_torch(encoder, tmp_path):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "torch" in imported
     assert not imported & {"sklearn", "scipy", "numba", "matplotlib", "hydra", "pytorch_lightning"}
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda x: x - x.mean(), "ratios or centred"),
+        (lambda x: x.sub(x.median(axis=1), axis=0), "ratios or centred"),
+        (lambda x: x * np.log(2), "--scale ln"),
+        (lambda x: x[:1] * np.log10(2), "--scale ln, log10"),
+    ],
+)
+def test_values_that_are_no_log2_intensities_are_refused(encoder, tmp_path, change, cause):
+    with pytest.raises(UserError, match=cause):
+        encode(encoder, saved(tmp_path, change(STUDY)), tmp_path / "z.parquet")
+
+
+def test_a_stated_scale_is_believed(encoder, tmp_path):
+    study = saved(tmp_path, STUDY * np.log(2))
+    encode(encoder, study, tmp_path / "z.parquet", scale="ln")
+    np.testing.assert_allclose(pd.read_parquet(tmp_path / "z.parquet"), EXPECTED, atol=1e-4)
+    encode(encoder, study, tmp_path / "as-given.parquet", scale="log2")

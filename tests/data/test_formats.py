@@ -1,13 +1,16 @@
 """The named formats."""
 
+import gzip
+
 import h5py
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
 
-from dr_models import UserError, read_expression
+from dr_models import UserError, load_study, read_expression
 from dr_models.data.formats.gsea import read_cls
+from dr_models.data.prepare.build import prepare
 from dr_models.data.readers import ExpressionFile, read_study
 
 SERIES = """!Series_title\t"A study"
@@ -156,3 +159,74 @@ def test_an_hdf5_file_whose_expression_is_no_matrix_is_refused(tmp_path):
         file.update({"expression/data": [1.0], "genes": ["a"], "samples": ["b"]})
     with pytest.raises(UserError, match="neither a compendium"):
         read_expression(path)
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_geo_rows_end_at_a_line_feed_and_platforms_have_no_quotes(write, ending):
+    series = write("GSE1_series_matrix.txt", SERIES.replace("sex: F", "sex: F\r").replace("\n", ending))
+    assert read_study(series).annotations.to_dict("list") == {"sex": ["F", ""], "age": ["5", "7"]}
+    table = 'ID\tTitle\tGene Symbol\n1_at\t"a\r\tMYC\n2_at\tb" c\tTP53\n'
+    for head in ("^PLATFORM = GPL1\n!platform_table_begin\n", "#ID = probe\n"):
+        assert list(read_expression(series, write("GPL1.txt", (head + table).replace("\n", ending)))) == [
+            "MYC",
+            "TP53",
+        ]
+    assert list(read_expression(series, write("bare.txt", table.replace("\r", "")))) == ["MYC", "TP53"]
+
+
+def test_a_family_file_is_named(write):
+    path = write("family.soft", "^DATABASE = GeoMiame\n^SAMPLE = GSM1\n!sample_table_begin\n")
+    with pytest.raises(UserError, match=r"SOFT family.*series matrix"):
+        read_expression(path)
+
+
+def test_two_channels_mean_ratios(write):
+    path = write("GSE1_series_matrix.txt", SERIES.replace("\n", '\n!Sample_channel_count\t"2"\t"2"\n', 1))
+    assert load_study(path).scale == "ratios"
+    assert load_study(path, scale="log2").scale == "log2"
+
+
+def test_gtex_rows_are_numbered_and_an_xls_may_be_text(write):
+    gct = "#1.3\n2\t1\t2\t0\nid\tName\tDescription\ta\n0\tENSG01.1\tX\t5\n1\tENSG02.1\tY\t0\n"
+    assert list(read_expression(write("a.gct", gct))) == ["ENSG01.1", "ENSG02.1"]
+    assert read_expression(write("a.xls", "gene\ta\tb\nMYC\t1\t2\n")).shape == (2, 1)
+
+
+def test_gctx(tmp_path):
+    with h5py.File(tmp_path / "a.gctx", "w") as file:
+        file.update({"0/DATA/0/matrix": [[1.5, 2, 3], [4, 5, 6]], "0/META/COL/id": ["a", "b"]})
+        file.update({"0/META/ROW/id": ["TP53", "MYC", "EGFR"], "0/META/COL/dose": [1, 2]})
+    study = read_study(tmp_path / "a.gctx")
+    assert study.expression["MYC"].tolist() == [2, 5] and study.annotations["dose"].tolist() == ["1", "2"]
+
+
+@pytest.mark.parametrize(("base", "factor"), [(None, np.log2(np.e)), (2, 1), (10, np.log2(10))])
+def test_h5ad_records_its_logarithm_even_when_gzipped_or_written_by_r(tmp_path, base, factor):
+    anndata = pytest.importorskip("anndata")
+    values = np.random.default_rng(0).random((4, 6))
+    data = anndata.AnnData(scipy.sparse.csr_matrix(values), uns={"log1p": {"base": base}})
+    with anndata.settings.override(allow_write_nullable_strings=True):
+        data.write_h5ad(path := tmp_path / "a.h5ad")
+    with h5py.File(path, "r+") as file:
+        file["X"].attrs["encoding-type"] = np.bytes_("csr_matrix")
+    (packed := tmp_path / "a.h5ad.gz").write_bytes(gzip.compress(path.read_bytes()))
+    for source in (data, path, packed):
+        np.testing.assert_allclose(load_study(source).expression, values * factor)
+
+
+def test_archs4_reads_only_the_chosen_bulk_samples(tmp_path, write, counts, log2_cpm):
+    with h5py.File(path := tmp_path / "human.h5", "w") as file:
+        halves = np.vstack([counts.T // 2, counts.T - counts.T // 2]).astype(np.uint32)
+        stored = file.create_dataset("data/expression", data=halves, chunks=(2000, 1), compression="gzip")
+        file["meta/genes/symbol"] = [*counts.columns] * 2
+        file["meta/samples/geo_accession"] = list(counts.index)
+        file["meta/samples/singlecellprobability"] = [0, 0.9, 0, 0, 0.1, 0]
+        assert load_study(path).patients.tolist() == ["S0", "S2", "S3", "S4", "S5"]
+        assert len(load_study(path, single_cell=True).expression) == 6
+        for unchosen in (1, 3):
+            stored.id.write_direct_chunk((0, unchosen), b"no gzip")
+    summary = prepare([path], tmp_path / "out.h5", samples=write("chosen.tsv", "sample\nS0\nS1\nS2\nS4\n"))
+    np.testing.assert_allclose(
+        read_expression(summary.output)[counts.columns], log2_cpm(counts)[:5:2], rtol=1e-5
+    )
+    assert "Left out 1 single-cell samples" in " ".join(summary.lines())

@@ -8,6 +8,7 @@ import pytest
 from dr_models import UserError, read_expression
 from dr_models.data import readers
 from dr_models.data.compendium import open_compendium
+from dr_models.data.options import StudyOptions
 from dr_models.data.prepare.build import prepare
 
 GENES = [f"gene{number:03}" for number in range(300)]
@@ -95,11 +96,6 @@ def test_an_outlier_is_flagged_and_an_empty_sample_dropped(save, out):
     assert samples.query("outlier == 'yes'")["sample"].tolist() == ["study1_4"]
 
 
-def test_a_centred_study_among_others_is_pointed_out(save, out):
-    summary = prepare([save("a.tsv", study(1)), save("ratios.tsv", study(2) - study(2).mean())], out)
-    assert summary.lines()[-1].startswith("Check ratios:")
-
-
 def test_a_manifest_mixes_platforms_and_later_studies_get_the_same_probe(save, out):
     def on_probes(table, offset):
         return pd.concat([table.add_suffix("_a_at"), table.add_suffix("_b_at") + offset], axis=1)
@@ -108,7 +104,7 @@ def test_a_manifest_mixes_platforms_and_later_studies_get_the_same_probe(save, o
     save("a.tsv", on_probes(study(1), -1))
     save("b.tsv", study(2))
     prepare([save("inputs.csv", "Path,Study,Probes\na.tsv,first,map.tsv\nb.tsv,,\n")], out)
-    prepare([save("c.tsv", on_probes(study(3), 1))], out, probes=probes, append=True)
+    prepare([save("c.tsv", on_probes(study(3), 1))], out, StudyOptions(probes=probes), append=True)
     compendium = open_compendium(out)
     assert compendium.probes == {gene: f"{gene}_a_at" for gene in GENES}
     assert compendium.samples["study"].unique().tolist() == ["first", "b", "c"]

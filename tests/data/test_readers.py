@@ -145,7 +145,8 @@ def test_repeated_genes_are_merged_and_dates_reported(tmp_path, caplog):
         ("gene\ta\tb\n" + "".join(f"g{n}\t{n + 1}.200\t{n + 1}\n" for n in range(30)), "thousands"),
         ("gene;a;b\nMYC;1.200;2,5\n", "other numbers have a point"),
         ("ENSG01\t5\t6\nENSG02\t7\t8\n", "Add a header"),
-        ("0610005C13Rik\t5\nAaas\t7\n", "Add a header"),
+        ("0610005C13Rik\t5\t6\nAaas\t7\t8\n", "Add a header"),
+        ("A1CF\t5\t6\nMYC\t7\t8\n", "Add a header"),
         ("gene,a,b\nMYC,1,2\nTP53,1,2\nTotal,2,4\n", "Total"),
         ("a,b\n1.5,2\n3.5,4\n", "no column of ids"),
     ],
@@ -164,6 +165,6 @@ def test_damaged_files_are_named(tmp_path, table, name):
 
 
 def test_an_overlong_line_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(delimited, "MAX_LINE", 100)
+    monkeypatch.setattr("dr_models.data.text.MAX_LINE", 100)
     with pytest.raises(UserError, match="line of over 100"):
         read_expression(written(tmp_path, "a," * 100))

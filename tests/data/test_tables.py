@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 
 from dr_models import UserError
-from dr_models.data.tables import match_samples, read_table, to_numbers
+from dr_models.data.matching import match_samples
+from dr_models.data.tables import read_table, to_numbers
 
 IDS = ["01005", "A-1", "b"]
 

@@ -30,7 +30,7 @@ def add_components(report: Report, components: Components, groups: pd.Series) ->
     report.figure(figures.contributors(components), "The features that weigh most in the score plot.")
 
 
-def add_tests(report: Report, tables: dict[str, pd.DataFrame], n_permutations: int) -> None:
+def add_tests(report: Report, tables: dict[str, pd.DataFrame], n_permutations: int, design: str) -> None:
     overall, pairs, anova = tables["permanova"], tables["pairwise"], tables["anova"]
     everything, _, dispersion = overall.itertuples()
     report.section("Do the groups differ?")
@@ -46,7 +46,7 @@ def add_tests(report: Report, tables: dict[str, pd.DataFrame], n_permutations: i
     report.table(
         overall.drop(columns=["ss_between", "ss_within"]).rename(columns=_HEADINGS),
         f"With {n_permutations:,} permutations, p is at least {1 / (n_permutations + 1):.2g}. "
-        "Distances are Euclidean, and samples are taken to be independent. "
+        f"Distances are Euclidean. {design} "
         "The dispersion test compares the samples' distances from their own group's centre.",
     )
     if len(pairs):
@@ -59,6 +59,4 @@ def add_tests(report: Report, tables: dict[str, pd.DataFrame], n_permutations: i
     report.text(
         f"{(anova['fdr'] < 0.05).sum()} of the first {len(anova)} differ between groups at FDR < 0.05."
     )
-    report.table(
-        anova.sort_values("p").rename(columns=_HEADINGS), "One-way ANOVA of each component's scores."
-    )
+    report.table(anova.sort_values("p").rename(columns=_HEADINGS), "ANOVA of each component's scores.")

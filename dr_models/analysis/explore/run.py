@@ -4,15 +4,21 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from dr_models.analysis.explore import report as sections
 from dr_models.analysis.explore.components import Components, find_components
 from dr_models.analysis.explore.preprocess import Prepared, prepare
-from dr_models.analysis.explore.statistics import anova_by_component, overall_tests, pairwise_tests
-from dr_models.analysis.inputs import Source, encode, read_samples
-from dr_models.data.patients import named_patients
-from dr_models.data.scale import to_log2
+from dr_models.analysis.explore.statistics import Design, anova_by_component, overall_tests, pairwise_tests
+from dr_models.analysis.inputs import encode
+from dr_models.data.formats.columns import are_genes
+from dr_models.data.options import StudyOptions
+from dr_models.data.patients import find_patients
+from dr_models.data.readers import Source
+from dr_models.data.scale import CONVERSIONS, DoubtfulScale, looks_logged
+from dr_models.data.study import StudyReader
+from dr_models.encoder.frozen import FrozenEncoder
 from dr_models.errors import UserError, examples
 from dr_models.files import write_table
 from dr_models.report.page import Report
@@ -29,41 +35,38 @@ class Settings:
     seed: int = 0
 
 
-def run_explore(source: Source, group: str, settings: Settings, out: Path) -> None:
-    features, table = read_samples(source, [group], "--samples")
-    groups = table[group]
-    _refuse_two_spellings(groups)
-    tested, warnings = _testable(groups, source.table or source.path)
-    patients = named_patients(table)[tested]
-    if patients[patients != ""].duplicated().any():
-        warnings.append(
-            "Some patients have several samples, but the tests take samples to be independent. "
-            "For valid p-values, keep one sample a patient."
-        )
-    prepared = _prepare(features, source, settings)
+def run_explore(
+    source: Source, options: StudyOptions, settings: Settings, out: Path, encoder: Path | None = None
+) -> None:
+    """The groups are the study's labels."""
+    frozen = FrozenEncoder(encoder) if encoder else None
+    reader, group = StudyReader(source, options, frozen), options.label or "label"
+    groups = reader.labels.rename(group)
+    tested, warnings = _testable(groups, reader.described_by)
+    prepared, patients = _prepare(reader, frozen, settings)
     for message in (*warnings, *prepared.notes):
         log.info(message)
 
     components = find_components(prepared.scaled, settings.variance)
-    scores, members = components.scores[tested], groups[tested]
+    members = groups[tested]
+    scores, design = Design.of(components.scores[tested], members, patients[tested])
+    log.info(design.explanation)
     tables = _component_tables(components, groups) | {
-        "permanova": overall_tests(
-            scores, components.n_kept, members, settings.n_permutations, settings.seed
-        ),
-        "pairwise": pairwise_tests(scores, members, settings.n_permutations, settings.seed),
-        "anova": anova_by_component(scores.iloc[:, : components.n_kept], members),
+        "permanova": overall_tests(scores, components.n_kept, design, settings.n_permutations, settings.seed),
+        "pairwise": pairwise_tests(scores, design, settings.n_permutations, settings.seed),
+        "anova": anova_by_component(scores.iloc[:, : components.n_kept], design),
     }
 
     sizes = (f"{name} ({size})" for name, size in members.value_counts().sort_index().items())
     report = Report(
-        f"Exploration of {source.path.name}",
-        f"{len(features):,} samples, {prepared.scaled.shape[1]:,} features; {group}: {examples(sizes, 10)}",
+        f"Exploration of {reader.path.name}",
+        f"{len(groups):,} samples, {prepared.scaled.shape[1]:,} features; {group}: {examples(sizes, 10)}",
     )
     for warning in warnings:
         report.warning(warning)
     sections.add_preparation(report, prepared)
     sections.add_components(report, components, groups.replace("", "(no group)"))
-    sections.add_tests(report, tables, settings.n_permutations)
+    sections.add_tests(report, tables, settings.n_permutations, design.explanation)
     for name, result in tables.items():
         write_table(out / f"{name}.tsv", result)
     report.write(out / "report.html")
@@ -71,16 +74,6 @@ def run_explore(source: Source, group: str, settings: Settings, out: Path) -> No
         index=False, float_format="{:.4g}".format
     )
     log.info("%s\nWrote %s", headline, out / "report.html")
-
-
-def _refuse_two_spellings(groups: pd.Series) -> None:
-    """Names that differ only in letter case may be one group or two."""
-    spellings = groups.drop_duplicates()
-    if len(doubtful := spellings[spellings.str.casefold().duplicated(keep=False)]):
-        raise UserError(
-            f"Column '{groups.name}' has groups that differ only in case ({examples(sorted(doubtful))}). "
-            "Spell each group one way, or give different groups different names."
-        )
 
 
 def _testable(groups: pd.Series, path: Path) -> tuple[pd.Series, list[str]]:
@@ -100,18 +93,41 @@ def _testable(groups: pd.Series, path: Path) -> tuple[pd.Series, list[str]]:
     ]
 
 
-def _prepare(features: pd.DataFrame, source: Source, settings: Settings) -> Prepared:
-    if source.frozen:
-        latents, note = encode(to_log2(features, source.scale, str(source.path)), source.frozen)
-        prepared = prepare(latents, bool(settings.log), settings.scaling or "none")
-        return Prepared(prepared.stages, [note, *prepared.notes])
-    take_log = settings.log
-    if source.scale != "auto":
-        features, take_log = to_log2(features, source.scale, str(source.path)), False
+def _prepare(
+    reader: StudyReader, frozen: FrozenEncoder | None, settings: Settings
+) -> tuple[Prepared, pd.Series]:
+    """The scaled features, and each sample's patient."""
+    take_log, scaling, notes = settings.log, settings.scaling or "unit", []
+    if frozen or reader.options.scale != "auto" or not (take_log is False or _is_plain(reader)):
+        features = log2 = reader.log2()
+        take_log = False
+        notes.append(f"The {CONVERSIONS[reader.file.scale]}.")
+    else:  # the lesson fills the gaps before it takes logarithms
+        features = reader.as_read()
+        if (infinite := np.isinf(features)).any(axis=None):
+            notes.append(f"{infinite.to_numpy().sum()} infinite values are taken as missing.")
+            features = features.mask(infinite)
+        log2 = features if looks_logged(features.to_numpy()) else np.log2(features.clip(lower=0) + 1)
+    patients = find_patients(log2, reader.annotations, reader.options.patient, for_splits=False)
+    if frozen:
+        features, note = encode(features, frozen)
+        take_log, scaling = bool(settings.log), settings.scaling or "none"
+        notes.append(note)
     try:
-        return prepare(features, take_log, settings.scaling or "unit")
+        prepared = prepare(features, take_log, scaling)
     except UserError as error:
-        raise UserError(f"{source.path}: {error}") from error
+        raise UserError(f"{reader.path}: {error}") from error
+    return Prepared(prepared.stages, [*notes, *prepared.notes]), patients
+
+
+def _is_plain(reader: StudyReader) -> bool:
+    """Whether the values need no more than a logarithm. Metabolites and the like may be on any scale."""
+    try:
+        return reader.file.scale in ("log2", "linear", "ratios")
+    except DoubtfulScale:
+        if are_genes(reader.file.genes.tolist()):
+            raise
+        return True
 
 
 def _component_tables(components: Components, groups: pd.Series) -> dict[str, pd.DataFrame]:

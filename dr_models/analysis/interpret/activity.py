@@ -4,20 +4,20 @@ import numpy as np
 import pandas as pd
 
 from dr_models.analysis.interpret.weights import ENDS
-from dr_models.data.readers import ExpressionFile
+from dr_models.data.study import StudyReader
 from dr_models.encoder.activity import Activity
 from dr_models.encoder.frozen import FrozenEncoder
 from dr_models.errors import UserError
 
 
-def measure_activity(encoder: FrozenEncoder, file: ExpressionFile, scale: str) -> Activity:
+def measure_activity(encoder: FrozenEncoder, reader: StudyReader) -> Activity:
     """In a study, or in a compendium of studies."""
-    studies = file.annotations().get("study", [file.path.name] * len(file.samples))
+    studies = reader.annotations.get("study", [reader.path.name] * len(reader.samples))
     try:
-        blocks = map(encoder.encode, file.log2_blocks(scale))
-        return Activity.measure(blocks, file.samples.to_numpy(), np.asarray(studies))
+        blocks = map(encoder.encode, reader.blocks())
+        return Activity.measure(blocks, reader.samples.to_numpy(), np.asarray(studies))
     except UserError as error:
-        raise UserError(f"--data {file.path}: {error}") from error
+        raise UserError(f"--data {reader.path}: {error}") from error
 
 
 def sample_table(activity: Activity, latents: list[str]) -> pd.DataFrame:

@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
-from dr_models.data import text
-from dr_models.data.genes import gene_keys
+from dr_models.data import hgnc, text
+from dr_models.data.formats.columns import is_gene_id
+from dr_models.data.genes import gene_keys, gene_names
 from dr_models.errors import UserError, examples
 
 log = logging.getLogger(__name__)
@@ -32,7 +33,10 @@ def read_gene_sets(
 ) -> GeneSets:
     """The file's sets, cut down to `genes`, that then have a size in this range."""
     listed = read_gmt(path)
-    columns = {key: column for column, key in enumerate(gene_keys(genes))}
+    numbers = {key: column for column, key in enumerate(gene_keys(genes))}
+    members = sorted(frozenset().union(*listed.values()))
+    keys = zip(members, gene_keys(gene_names(members, genes)), strict=True)
+    columns = {member: numbers[key] for member, key in keys if key in numbers}
     found = {name: sorted({columns[k] for k in keys if k in columns}) for name, keys in listed.items()}
     if not any(found.values()):
         raise UserError(
@@ -55,18 +59,23 @@ def read_gene_sets(
 
 
 def read_gmt(path: Path) -> dict[str, frozenset[str]]:
-    """Each set's genes, as keys. A line holds a name, a description and the genes."""
+    """Each set's genes, as keys. A line holds a name, usually a description, and the genes."""
     with text.open_text(path) as file:
-        lines = [line.rstrip("\n") for line in file if line.strip() and not line.startswith("#")]
+        lines = [
+            line.rstrip("\n") for line in text.limited_lines(path, file) if line.strip() and line[0] != "#"
+        ]
         # Not by agreement between lines, as for tables: sets differ in length.
         separator = max("\t;,", key=lambda mark: sum(line.count(mark) for line in lines))
         rows = [next(text.split([line], separator)) for line in lines]
+    first = 1 if _lacks_descriptions(rows) else 2
     sets: dict[str, frozenset[str]] = {}
     for row in rows:
-        if not (keys := frozenset(gene_keys(filter(None, row[2:])))):
+        if not (keys := frozenset(gene_keys(filter(None, row[first:])))):
             continue  # a title, or an empty set
         if not row[0]:
-            raise UserError(f"{path}: the set with {examples(row[2:], 3)} has no name in its first column.")
+            raise UserError(
+                f"{path}: the set with {examples(row[first:], 3)} has no name in its first column."
+            )
         if sets.setdefault(row[0], keys) != keys:
             raise UserError(f"{path} has two different sets named '{row[0]}'. Rename or remove one.")
     if not sets:
@@ -75,3 +84,13 @@ def read_gmt(path: Path) -> dict[str, frozenset[str]]:
             "with tabs between them."
         )
     return sets
+
+
+def _lacks_descriptions(rows: list[text.Row]) -> bool:
+    """Whether each set's second cell is a gene, and not the set's name or one of its genes once more."""
+    rows = [row for row in rows if len(row) > 2]
+    are_genes = [
+        (hgnc.names_a_gene(second) or is_gene_id(second)) and second not in genes and second not in name
+        for name, second, *genes in rows
+    ]
+    return 2 * sum(are_genes) > len(rows)

@@ -1,7 +1,6 @@
-"""Predicting the samples of a file, and scoring the predictions."""
+"""Predicting the samples of a study, and scoring the predictions."""
 
 import logging
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,9 +8,7 @@ import pandas as pd
 
 from dr_models.analysis.predict.predictor import Predictor
 from dr_models.benchmark.metrics import score
-from dr_models.data.labels import keep_labelled, read_label_table
-from dr_models.data.readers import ExpressionFile
-from dr_models.data.scale import CONVERSIONS
+from dr_models.data.study import StudyReader
 from dr_models.errors import UserError, examples
 
 log = logging.getLogger(__name__)
@@ -20,16 +17,17 @@ _FAR = 3.0  # of `distance`
 _SCORE_NAMES = {"mcc": "MCC", "auroc": "AUROC", "one_minus_brier": "1 - Brier", "accuracy": "accuracy"}
 
 
-def predict_file(predictor: Predictor, file: ExpressionFile, scale: str, n_drivers: int) -> pd.DataFrame:
-    if n_new := sum(predictor.probes.get(gene) != probe for gene, probe in file.probes.items()):
-        log.info("%s: %d genes have no probe from training; this file's samples chose one.", file.path, n_new)
+def predict_study(predictor: Predictor, reader: StudyReader, n_drivers: int) -> pd.DataFrame:
+    if n_new := sum(predictor.probes.get(gene) != probe for gene, probe in reader.file.probes.items()):
+        log.info(
+            "%s: %d genes have no probe from training; this file's samples chose one.", reader.path, n_new
+        )
     parts = []
-    for block in file.log2_blocks(scale):
+    for block in reader.blocks():
         try:
             parts.append(predictor.predict(block, n_drivers))
         except UserError as error:
-            raise UserError(f"{file.path}: {error}") from error
-    log.info("%s: %s.", file.path, CONVERSIONS[file.scale])
+            raise UserError(f"{reader.path}: {error}") from error
     table = pd.concat(parts, ignore_index=True)
     cautions = {
         "were among the predictor's training samples, so they are no test of it": table["seen_by_predictor"],
@@ -43,19 +41,16 @@ def predict_file(predictor: Predictor, file: ExpressionFile, scale: str, n_drive
     return table
 
 
-def read_labels(path: Path, samples: pd.Index, classes: tuple[str, str]) -> np.ndarray:
+def known_labels(reader: StudyReader, classes: tuple[str, str]) -> np.ndarray:
     """Each sample's class as the predictor spells it, or "" where it has none."""
-    positions = pd.DataFrame({"position": np.arange(len(samples))}, samples)
-    positions, table = keep_labelled(positions, read_label_table(path), path)
-    found = table["label"].str.casefold().map({name.casefold(): name for name in classes})
-    if found.empty or found.isna().any():
+    found = reader.labels.str.casefold().map({"": ""} | {name.casefold(): name for name in classes})
+    if found.isna().any():
         raise UserError(
-            f"{path} gives the samples {examples(table['label'].unique()) or 'no labels'}, and the predictor "
-            f"knows {classes[0]} and {classes[1]}. Use these, and leave other samples' labels empty."
+            f"{reader.described_by} gives the samples {examples(filter(None, reader.labels.unique()))}, and "
+            f"the predictor knows {classes[0]} and {classes[1]}. Rename labels with --merge, or leave the "
+            "other samples out with --classes."
         )
-    labels = np.full(len(samples), "", object)
-    labels[positions["position"]] = found.to_numpy()
-    return labels
+    return found.to_numpy(object)
 
 
 def score_predictions(table: pd.DataFrame, classes: tuple[str, str]) -> dict[str, Any]:

@@ -27,6 +27,7 @@ class Features:
         values = align_genes(frame, self.genes)
         if self.encoder:
             aligned = pd.DataFrame(values, frame.index, self.genes)
+            aligned.attrs = frame.attrs
             return encode_harmonised(self.encoder, aligned, self.harmonise)
         return harmonise(values, self.harmonise)
 

@@ -35,6 +35,10 @@ class Predictor:
     training_samples: TrainingSamples
     summary: dict[str, Any]  # of the training study, the penalty and the cross-validation
 
+    @property
+    def genes(self) -> list[str]:
+        return self.features.genes
+
     def predict(self, frame: pd.DataFrame, n_drivers: int = 5) -> pd.DataFrame:
         """One row for each sample of log2 expression, samples x genes, whatever the other samples are."""
         values = align_genes(frame, self.features.genes)

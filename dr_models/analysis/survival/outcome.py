@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from dr_models.data.tables import to_numbers
-from dr_models.data.text import NO, YES
+from dr_models.data.text import NO, UNKNOWN, YES, name_key
 from dr_models.errors import UserError, examples
 from dr_models.numerics.cox import check_outcome
 
@@ -19,7 +19,9 @@ _CENSORED_WORDS = {
     *("alive", "living", "censored", "censor", "lost to follow up", "disease free", "diseasefree", "ned"),
     *("no event", "no relapse", "no recurrence", "no progression"),
 }
-_UNKNOWN = {"", "unknown", "not reported", "not available"}
+_DEATH_TIME = re.compile(r"\w*(daystodeath|deathdaysto)\w*")
+_FOLLOW_UP_TIME = re.compile(r"\w*(days(to)?last(follow|contact|knownalive)|lastcontactdaysto)\w*")
+_STRAY_NEGATIVE_TIMES = 0.02  # TCGA has a few follow-ups of -1 or -2 days
 # Under such a heading, "yes" may well mean that there was no event.
 _INVERTED_HEADING = re.compile(r"cens|cnsr|alive|living|surviv(ed|or)|^surviv(al|es?)$|free$", re.IGNORECASE)
 
@@ -44,21 +46,47 @@ def as_outcome(y: Any, n_samples: int) -> Outcome:
     return Outcome(*check_outcome(time, event, n_samples))
 
 
-def read_times(column: pd.Series) -> np.ndarray:
-    """Floats, with NaN where the time is unknown."""
-    times = to_numbers(column.mask(column.map(_plain).isin(_UNKNOWN), ""))
-    if (wrong := (times < 0) | np.isinf(times)).any():
+def read_follow_up(table: pd.DataFrame, column: str, event: np.ndarray) -> tuple[np.ndarray, list[str]]:
+    """Each sample's time, NaN if unknown, and notes on it. Deaths and last contacts may be in two columns."""
+    times, notes = _read_times(table[column]), []
+    death, follow_up = (
+        [name for name in table if pattern.fullmatch(name_key(name)) and (table[name] != "").any()]
+        for pattern in (_DEATH_TIME, _FOLLOW_UP_TIME)
+    )
+    if death and follow_up and column in death + follow_up:
+        at_death, at_contact = (column if column in names else names[0] for names in (death, follow_up))
+        died = _read_times(table[at_death])
+        if (event[~np.isnan(died + event)] == 1).all():  # so the event is death, and not a relapse, say
+            times = np.where(
+                event == 1, np.where(np.isnan(died), times, died), _read_times(table[at_contact])
+            )
+            notes.append(f"Times are from '{at_death}' for deaths, and from '{at_contact}' for the others.")
+    lacking = [np.isnan(times[event == value]).mean() if (event == value).any() else 0 for value in (0, 1)]
+    if max(lacking) - min(lacking) > 0.5:
         raise UserError(
-            f"Column '{column.name}' has negative or infinite times ({examples(column.index[wrong])}). "
-            "Correct them, or empty those cells to leave the samples out."
+            f"Column '{column}' has no time for {max(lacking):.0%} of the samples "
+            f"{'with' if lacking[1] > lacking[0] else 'without'} an event, and leaving them out would bias "
+            "every result. Give one column with the time to the event or else to the last follow-up."
         )
-    return times
+    if (negative := (times < 0) | np.isinf(times)).mean() > _STRAY_NEGATIVE_TIMES:
+        raise UserError(
+            f"Column '{column}' has negative or infinite times "
+            f"({examples(table.index[negative])}). Correct them, or empty those cells to "
+            "leave the samples out."
+        )
+    if negative.any():
+        notes.append(f"Negative or infinite times are taken as unknown ({examples(table.index[negative])}).")
+    return np.where(negative, np.nan, times), notes
+
+
+def _read_times(column: pd.Series) -> np.ndarray:
+    return to_numbers(column.mask(column.map(_plain).isin(UNKNOWN), ""))
 
 
 def read_events(column: pd.Series, event_values: list[str] | None = None) -> np.ndarray:
     """1 for an event, 0 if censored, NaN if unknown. A coding that could be read both ways is refused."""
     codes = column.map(_plain)
-    known = ~codes.isin(_UNKNOWN)
+    known = ~codes.isin(UNKNOWN)
     found = set(codes[known])
     listed = f"Column '{column.name}' holds {examples(map(repr, sorted(set(column[known]))), 8) or 'nothing'}"
     if event_values:
@@ -67,6 +95,8 @@ def read_events(column: pd.Series, event_values: list[str] | None = None) -> np.
             raise UserError(
                 f"{listed}, but --event-value is {examples(event_values)}. Name values that occur."
             )
+    elif found and column[known].str.match(r"\s*[01]:").all():  # cBioPortal's 1 always marks the event
+        events = set(codes[column.str.match(r"\s*1:")])
     elif found <= _EVENT_WORDS | _CENSORED_WORDS:
         events = _EVENT_WORDS
     elif found <= YES | NO and not _INVERTED_HEADING.search(str(column.name)):

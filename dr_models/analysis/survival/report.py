@@ -59,11 +59,11 @@ def add_components(report: Report, results: Results) -> None:
     )
 
 
-def add_risk_groups(report: Report, samples: pd.DataFrame, by_split: pd.DataFrame, time_name: str) -> None:
+def add_risk_groups(report: Report, patients: pd.DataFrame, by_split: pd.DataFrame, time_name: str) -> None:
     report.section("Held-out risk groups")
     report.figure(
-        _kaplan_meier(samples, time_name),
-        "Kaplan-Meier curves; ticks mark censoring. A sample is at high risk if, on average over the splits "
+        _kaplan_meier(patients, time_name),
+        "Kaplan-Meier curves; ticks mark censoring. A patient is at high risk if, on average over the splits "
         "that tested it, the Cox model on supervised components put it above the training rows' median.",
     )
     if len(ratios := by_split["hazard_ratio"].dropna()):
@@ -71,7 +71,7 @@ def add_risk_groups(report: Report, samples: pd.DataFrame, by_split: pd.DataFram
             f"Within one split's test rows, the hazard ratio of high to low risk has a median of "
             f"{ratios.median():.2f} (range {ratios.min():.2f} to {ratios.max():.2f}). It is above 1 with "
             f"p < 0.05 in {by_split.eval('hazard_ratio > 1 and p < 0.05').sum()} of {len(by_split)} splits. "
-            "The pooled curves have no p-value, since each sample's outcome helped to group the others."
+            "The pooled curves have no p-value, since each patient's outcome helped to group the others."
         )
 
 
@@ -89,7 +89,7 @@ def add_genes(report: Report, genes: pd.DataFrame, noun: str) -> None:
         )
     report.table(
         _readable(genes.head(_LISTED_GENES).rename(columns={"gene": noun})),
-        "The most often chosen; genes.tsv has all. The Cox fits here use every sample, and play no part in "
+        "The most often chosen; genes.tsv has all. The Cox fits here use every patient, and play no part in "
         "the errors above. A positive beta means that higher values go with earlier events.",
         searchable=True,
     )
@@ -105,13 +105,13 @@ def _strips(panel: Axes, values: pd.DataFrame) -> None:
     panel.set_ylim(values.shape[1] - 0.5, -0.5)
 
 
-def _kaplan_meier(samples: pd.DataFrame, time_name: str) -> Figure:
+def _kaplan_meier(patients: pd.DataFrame, time_name: str) -> Figure:
     figure, [panel] = panels(height=3.8)
-    for name, group in samples.groupby("risk_group"):
+    for name, group in patients.groupby("risk_group"):
         time, censored = group["time"].to_numpy(), group["event"].to_numpy() == 0
         curve = stats.ecdf(stats.CensoredData.right_censored(time, censored)).sf
         colour = COLOURS[3 if name == "high" else 0]
-        label = f"{name} risk: {len(group)} samples, {(~censored).sum()} events"
+        label = f"{name} risk: {len(group)} patients, {(~censored).sum()} events"
         panel.step([0, *curve.quantiles], [1, *curve.probabilities], where="post", color=colour, label=label)
         panel.plot(time[censored], curve.evaluate(time[censored]), "|", color=colour, ms=6)
     panel.set(xlabel=time_name, ylabel="Share without an event", xlim=0, ylim=(0, 1.02))

@@ -1,88 +1,38 @@
 """The `survival` and `survival-simulation` workflows."""
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from dr_models.analysis.inputs import Source, encode, read_samples
 from dr_models.analysis.survival import report as sections
 from dr_models.analysis.survival import summary
-from dr_models.analysis.survival.outcome import Outcome, read_events, read_times
+from dr_models.analysis.survival.cohort import Cohort
 from dr_models.analysis.survival.simulation import validate_replicate
 from dr_models.analysis.survival.splits import draw_splits, read_splits
 from dr_models.analysis.survival.validation import Results, Settings, gather, validate, with_available_models
-from dr_models.data.patients import find_patients, named_patients
-from dr_models.data.scale import to_log2
-from dr_models.errors import UserError, examples
 from dr_models.files import write_table
 from dr_models.report.page import Report
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Columns:
-    time: str = "time"
-    event: str = "status"
-    event_values: list[str] | None = None
-    patient: str | None = None
-
-
-@dataclass(frozen=True)
-class Cohort:
-    features: pd.DataFrame
-    outcome: Outcome
-    patients: np.ndarray
-    notes: list[str]
-
-
-def read_cohort(source: Source, columns: Columns) -> Cohort:
-    required = [columns.time, columns.event, *filter(None, [columns.patient])]
-    if len(set(required)) < len(required):
-        raise UserError("--time, --event and --patient must name different columns.")
-    features, table = read_samples(source, required, "--clinical")
-    try:
-        time, event = read_times(table[columns.time]), read_events(table[columns.event], columns.event_values)
-    except UserError as error:
-        raise UserError(f"{source.table or source.path}: {error}") from error
-    known = ~np.isnan(time + event)
-    marks = table[columns.event][event == 1].unique()
-    notes = [f"In the column '{columns.event}', an event is marked by: {examples(marks)}."]
-    if not known.any():
-        raise UserError(
-            f"{source.table or source.path}: no sample has both a time and an event. Fill them in."
-        )
-    if not known.all():
-        notes.append(
-            f"Left out for want of a time or event: {(~known).sum()} ({examples(table.index[~known])})."
-        )
-    features, table = to_log2(features[known], source.scale, str(source.path)), table[known]
-    patients = find_patients(features, named_patients(table, columns.patient))
-    if patients.max() + 1 < len(patients):
-        notes.append(f"The samples come from {patients.max() + 1} patients; splits keep each one's together.")
-    if source.frozen:
-        features, note = encode(features, source.frozen)
-        notes.append(note)
-    return Cohort(features, Outcome(time[known], event[known] == 1), patients, notes)
-
-
-def run_survival(source: Source, columns: Columns, splits: int | Path, settings: Settings, out: Path) -> None:
+def run_survival(cohort: Cohort, splits: int | Path, settings: Settings, out: Path) -> None:
     """`splits` is how many to draw, or a table of them."""
-    cohort = read_cohort(source, columns)
-    features, outcome, noun = cohort.features, cohort.outcome, "latent" if source.encoder else "gene"
+    features, outcome, noun = cohort.features, cohort.outcome, cohort.noun
     if isinstance(splits, Path):
-        masks = read_splits(splits, features.index, outcome.event, cohort.patients)
+        masks = read_splits(splits, cohort.patient_rows, outcome.event)
     else:
-        masks = draw_splits(outcome.event, cohort.patients, splits, settings.seed)
+        masks = draw_splits(outcome.event, splits, settings.seed)
     share = float(np.mean(masks))
     subtitle = (
-        f"{len(features):,} samples, {outcome.event.sum():,} events, {features.shape[1]:,} {noun}s; "
+        f"{len(cohort.patient_rows):,} samples, {outcome.event.sum():,} events, {len(features):,} patients, "
+        f"{features.shape[1]:,} {noun}s; "
         f"{len(masks)} splits with {share:.0%} for training"
     )
-    report = Report(f"Survival analysis of {source.path.name}", subtitle)
+    report = Report(f"Survival analysis of {cohort.path.name}", subtitle)
     log.info(subtitle)
     for note in cohort.notes:
         log.info(note)
@@ -91,12 +41,16 @@ def run_survival(source: Source, columns: Columns, splits: int | Path, settings:
     settings = _settle(settings, report)
     results = validate(features.to_numpy(float), outcome, masks, settings)
     test = "a paired t-test, widened because the splits share samples (Nadeau and Bengio 2003)"
+    risks = summary.describe_patients(outcome, results)
     tables = _add_methods(report, results, (1 - share) / share, test) | {
         "genes": summary.describe_genes(features, outcome, results),
-        "risk_groups": summary.describe_samples(features.index, outcome, results),
+        "risk_groups": cohort.patient_rows.to_frame("row")
+        .join(risks, on="row", how="inner")
+        .drop(columns="row")
+        .reset_index(names="sample"),
         "hazard_ratios": summary.compare_risk_groups(outcome, results),
     }
-    sections.add_risk_groups(report, tables["risk_groups"], tables["hazard_ratios"], columns.time)
+    sections.add_risk_groups(report, risks, tables["hazard_ratios"], cohort.time_column)
     sections.add_genes(report, tables["genes"], noun)
     _write(report, tables, out)
 

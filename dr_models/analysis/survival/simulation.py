@@ -32,5 +32,5 @@ def validate_replicate(n_samples: int, n_genes: int, number: int, settings: Sett
     """A fresh study, split once."""
     rng = np.random.default_rng(np.random.SeedSequence(settings.seed, spawn_key=[number]))
     genes, outcome = simulate_study(n_samples, n_genes, rng)
-    [training] = draw_splits(outcome.event, np.arange(n_samples), 1, int(rng.integers(2**31)))
+    [training] = draw_splits(outcome.event, 1, int(rng.integers(2**31)))
     return validate_split(genes, outcome, training, number, settings)

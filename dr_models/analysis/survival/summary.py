@@ -52,7 +52,7 @@ def _paired_test(differences: pd.Series, overlap: float) -> dict[str, float]:
 
 
 def describe_genes(features: pd.DataFrame, outcome: Outcome, results: Results) -> pd.DataFrame:
-    """How often each gene was chosen, beside its Cox fit on all samples."""
+    """How often each gene was chosen, beside its Cox fit on all patients."""
     fits = cox_wald(features, *outcome)
     fitted = fits["p"].notna()
     fits.loc[fitted, "fdr"] = stats.false_discovery_control(fits.loc[fitted, "p"])
@@ -61,10 +61,10 @@ def describe_genes(features: pd.DataFrame, outcome: Outcome, results: Results) -
     return fits.sort_values(["chosen_share", "p"], ascending=[False, True]).reset_index(names="gene")
 
 
-def describe_samples(samples: pd.Index, outcome: Outcome, results: Results) -> pd.DataFrame:
-    """Each sample's mean risk over the splits that tested it, and the risk group that follows."""
+def describe_patients(outcome: Outcome, results: Results) -> pd.DataFrame:
+    """Each patient's mean risk over the splits that tested them, and the risk group that follows."""
     risks = results.risks.groupby("row")["risk"].agg(n_tests="size", risk="mean")
-    table = pd.DataFrame({"sample": samples, "time": outcome.time, "event": outcome.event.astype(int)})
+    table = pd.DataFrame({"time": outcome.time, "event": outcome.event.astype(int)})
     table = table.join(risks, how="inner")
     return table.assign(risk_group=np.where(table["risk"] > 0, "high", "low"))
 

@@ -6,7 +6,6 @@ tall and wide tables alike, as nothing is done per column.
 
 import io
 import logging
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, compress
@@ -17,16 +16,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dr_models.data import text
-from dr_models.data.formats.grid import Grid, is_annotation, is_gene_id, is_trait
+from dr_models.data import hgnc, text
+from dr_models.data.formats import quantifiers
+from dr_models.data.formats.columns import is_annotation, is_gene_id, is_trait
+from dr_models.data.formats.grid import Grid
 from dr_models.data.formats.matrix import stack
-from dr_models.data.numbers import BadCell, NumberParser
+from dr_models.data.numbers import BadCell, NumberParser, thousands_point
 from dr_models.data.text import Row
 from dr_models.errors import UserError
 
 log = logging.getLogger(__name__)
 
-MAX_LINE = 2**26  # characters
+MAX_PREAMBLE = 100_000  # lines of comments and blanks
 _BLOCK = 2**20  # characters: small enough to stay in the processor's cache
 _HEAD_ROWS = 100
 
@@ -39,12 +40,17 @@ def read_delimited(path: Path, file: IO[str], first_lines: Sequence[str] = (), n
     lines = _head(path, file, list(first_lines))
     separator = text.find_separator(lines)
     rows = [next(text.split([line], separator), []) for line in lines]
-    start = text.find_header(rows) + 1
-    table = _Table(path, rows[start - 1] if rows else [], rows[start:], decimal_comma=separator == ";")
+    table, start = _lay_out(path, rows, decimal_comma=separator == ";")
     table.is_text[:n_text] = True
     blocks = chain(["".join(lines[start:])], _blocks(path, file))
     cells = (table.cut(block, separator) for block in blocks)
     return table.read(_ahead(cells) if pa.cpu_count() > 1 else cells)
+
+
+def read_first_rows(path: Path) -> Grid:
+    """The start of a table of text."""
+    with text.open_text(path) as file:
+        return read_delimited(path, io.StringIO("".join(_head(path, file, []))))
 
 
 def read_workbook(path: Path) -> Grid:
@@ -56,24 +62,48 @@ def read_workbook(path: Path) -> Grid:
     if len(sheets) > 1:
         log.info("%s: reading the sheet '%s', the first of %d with numbers.", path, name, len(sheets))
     rows = [row for row in sheets[name] if any(row)]
-    start = text.find_header(rows[:_HEAD_ROWS]) + 1
-    table = _Table(path, rows[start - 1], rows[start : start + _HEAD_ROWS])
+    table, start = _lay_out(path, rows[:_HEAD_ROWS])
     return table.read([table.flatten(rows[start:])])
+
+
+def _lay_out(path: Path, rows: list[Row], decimal_comma: bool = False) -> tuple["_Table", int]:
+    """The table that these first rows begin, and the row at which its values start."""
+    at = text.find_header(rows)
+    header, start = rows[at] if rows else [], at + 1
+    if names := quantifiers.missing_header(header):
+        header, start = names, at
+    # Below the samples' ids may come their groups, or what each column measures.
+    subheaders = []
+    while _is_subheader(header, rows[start : start + 10]):
+        subheaders.append(rows[start])
+        start += 1
+    return _Table(path, header, rows[start:], decimal_comma, subheaders), start
+
+
+def _is_subheader(header: Row, rows: list[Row]) -> bool:
+    if len(rows) < 2 or len(rows[0]) < len(header) or rows[0] == header or not any(map(text.is_data, rows)):
+        return False
+    cells = rows[0][1:]
+    return not any(map(text.is_number, cells)) and any(
+        cell.lower() not in text.MISSING for cell in cells[-1:]
+    )
 
 
 def _head(path: Path, file: IO[str], lines: list[str]) -> list[str]:
     """Enough lines to see the table's layout, however many comments come first."""
     n_rows = size = 0
-    while n_rows < (_HEAD_ROWS if size < _BLOCK // 8 else 8) and (line := _rest_of_line(path, file)):
+    while n_rows < (_HEAD_ROWS if size < _BLOCK // 8 else 8) and (line := text.rest_of_line(path, file)):
         lines.append(line)
-        n_rows += not line.startswith("#") and bool(line.strip(",; \t\n"))
+        n_rows += not line.startswith("#") and bool(line.strip(",; \t\r\n"))
         size += len(line)
+        if len(lines) - n_rows > MAX_PREAMBLE:
+            raise UserError(f"{path} starts with over {MAX_PREAMBLE:,} blank lines or comments. Remove them.")
     return lines
 
 
 def _blocks(path: Path, file: IO[str]) -> Iterator[str]:
     while block := file.read(_BLOCK):
-        yield block + _rest_of_line(path, file)
+        yield block + text.rest_of_line(path, file)
 
 
 def _ahead(blocks: Iterator[pa.Array]) -> Iterator[pa.Array]:
@@ -85,17 +115,14 @@ def _ahead(blocks: Iterator[pa.Array]) -> Iterator[pa.Array]:
             yield block
 
 
-def _rest_of_line(path: Path, file: IO[str]) -> str:
-    if len(line := file.readline(MAX_LINE)) == MAX_LINE:
-        raise UserError(f"{path} has a line of over {MAX_LINE:,} characters. Use Parquet or h5ad instead.")
-    return line
-
-
 class _Table:
     """The columns of a table, as its header and first rows show them."""
 
-    def __init__(self, path: Path, header: Row, rows: list[Row], decimal_comma: bool = False) -> None:
+    def __init__(
+        self, path: Path, header: Row, rows: list[Row], decimal_comma: bool, subheaders: list[Row]
+    ) -> None:
         self._path = path
+        self._subheaders = subheaders
         self._header = header
         self._remarks: set[str] = set()
         rows = [row for row in rows if not self._is_aside(row)]
@@ -106,8 +133,7 @@ class _Table:
         self._parse = NumberParser(decimal_comma)
         if not one_short and _is_first_row_of_values(header):
             raise UserError(f"{path} starts with values ({', '.join(header[:3])}). Add a header row of ids.")
-
-        if example := _thousands_point(rows):
+        if example := thousands_point([cell for row in rows[:40] for cell in row[1:10]], least=20):
             raise UserError(
                 f"{path}: the point in '{example}' seems to mark thousands. Save numbers without it."
             )
@@ -139,7 +165,9 @@ class _Table:
         values = stack(numbers(), len(columns))
         names = text.made_unique(np.array(self._names, object)[self.is_text])
         words = dict(zip(names, np.concatenate(notes).T, strict=True))
-        return Grid(self._path, columns, values, words, self._remarks)
+        padding = [""] * len(self._names)
+        subheaders = {row[0]: list(compress(row + padding, ~self.is_text)) for row in self._subheaders}
+        return Grid(self._path, columns, values, words, self._remarks, subheaders)
 
     def cut(self, block: str, separator: str) -> pa.Array:
         """The cells of whole lines, row after row."""
@@ -206,7 +234,7 @@ def _cut_regular(block: str, separator: str, width: int) -> pa.Array | None:
     offsets = np.zeros(len(ends) + 1, np.int32)
     np.add(ends, 1, out=offsets[1:], casting="unsafe")
     cells = pa.StringArray.from_buffers(len(ends), pa.py_buffer(offsets), pa.py_buffer(data))
-    cells = pc.ascii_trim(cells, f'{separator}\n "')
+    cells = pc.ascii_trim(cells, f'{separator}\r\n "')
     starts = np.arange(0, len(cells), width)
     has_remark = pc.any(pc.match_substring_regex(cells.take(starts), "^[#!]")).as_py()
     # Empty rows and notes have no second cell; most rows that lack it only miss a value.
@@ -227,15 +255,9 @@ def _holds_text(at: int, name: str, rows: list[Row]) -> bool:
     return not text.is_number(first) and not any(map(text.is_number, cells))
 
 
-def _thousands_point(rows: list[Row]) -> str | None:
-    """A cell such as 6.339, if all with a point are like it and the others are whole numbers below 1000."""
-    cells = [cell for row in rows[:40] for cell in row[1:10] if text.is_number(cell) and cell != "0"]
-    pointed = [cell for cell in cells if not (cell.isdigit() and len(cell) < 4)]
-    grouped = all(re.fullmatch(r"[1-9]\d{0,2}(\.\d{3})+", cell) for cell in pointed)
-    return pointed[0] if grouped and 20 <= len(pointed) <= 0.9 * len(cells) else None
-
-
 def _is_first_row_of_values(header: Row) -> bool:
     if len(header) < 2 or not all(map(text.is_number, header[1:])):
         return False
-    return is_gene_id(header[0]) or any(len(cell.partition(".")[2]) > 2 for cell in header[1:])
+    has_decimals = any(len(cell.partition(".")[2]) > 2 for cell in header[1:])
+    is_gene = is_gene_id(header[0]) or (not is_annotation(header[0]) and hgnc.is_symbol(header[0]))
+    return is_gene or has_decimals or "0" in header[2:]

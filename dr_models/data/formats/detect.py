@@ -6,6 +6,7 @@ from dr_models.data import text
 from dr_models.data.formats import delimited, geo, gsea, hdf5, parquet
 from dr_models.data.formats.grid import Hints
 from dr_models.data.formats.matrix import Matrix
+from dr_models.data.unpacking import require_file
 from dr_models.errors import UserError
 
 _UNREADABLE = (".cel", ".tar", ".zip", ".rds", ".rdata", ".rda", ".mtx", ".bz2", ".xz", ".pdf", ".cls")
@@ -13,18 +14,18 @@ _UNREADABLE = (".cel", ".tar", ".zip", ".rds", ".rdata", ".rda", ".mtx", ".bz2",
 
 def read_matrix(path: Path, hints: Hints) -> Matrix:
     """Read binary formats by their extension, and text by its first line."""
-    text.require_file(path)
+    require_file(path)
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if suffix in _UNREADABLE:
         raise UserError(
             f"{path}: a {suffix} file is not read as an expression matrix. Unpack it, or save the matrix as "
             "TSV, CSV, Excel, Parquet or h5ad."
         )
-    if suffix in (".h5", ".hdf5", ".h5ad"):
+    if suffix in (".h5", ".hdf5", ".h5ad", ".gctx"):
         return hdf5.read_hdf5(path)
     if suffix in (".parquet", ".pq"):
         return parquet.read_parquet(path).oriented(hints)
-    if suffix in text.SPREADSHEETS:
+    if text.is_workbook(path):
         return delimited.read_workbook(path).oriented(hints)
     with text.open_text(path, errors="replace") as file:
         opening = file.read(200).lstrip('" \n')
@@ -33,6 +34,6 @@ def read_matrix(path: Path, hints: Hints) -> Matrix:
     if opening.startswith("^"):
         return geo.read_dataset_soft(path)
     if opening.startswith(("#1.2", "#1.3")):
-        return gsea.read_gct(path)
+        return gsea.read_gct(path, hints)
     with text.open_text(path) as file:
         return delimited.read_delimited(path, file).oriented(hints)

@@ -1,8 +1,10 @@
 """GEO series matrices and GEO DataSet SOFT files."""
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from itertools import takewhile
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
@@ -35,6 +37,9 @@ def read_series_matrix(path: Path) -> Matrix:
                 known = notes.setdefault(pair[0], {})
                 known[sample] = f"{known[sample]}; {pair[1]}" if sample in known else pair[1]
     matrix.annotations = _by_sample(notes, matrix)
+    matrix.is_array = "SRA" not in fields.get("type", [])
+    if set(fields.get("channel_count", [])) == {"2"}:
+        matrix.scale = "ratios"
     return matrix
 
 
@@ -62,6 +67,9 @@ def read_dataset_soft(path: Path) -> Matrix:
         description = subset.get("!subset_description", "")
         notes.setdefault(subset.get("!subset_type", "subset"), {}).update(dict.fromkeys(members, description))
     matrix.annotations = _by_sample(notes, matrix)
+    matrix.is_array = True
+    if dict(_pairs("".join(metadata))).get("!dataset_channel_count") == "2":
+        matrix.scale = "ratios"
     return matrix
 
 
@@ -77,12 +85,27 @@ def _by_sample(notes: dict[str, dict[str, str]], matrix: Matrix) -> dict[str, np
     }
 
 
+def open_geo(path: Path) -> AbstractContextManager[IO[str]]:
+    """Submitters' text comes in any encoding, and with carriage returns that end no row."""
+    return text.open_text(path, errors="replace", newline="\n")
+
+
+def _checked(path: Path, line: str) -> str:
+    if line.startswith(("^SAMPLE", "!platform_table_begin")):
+        raise UserError(
+            f"{path} is a GEO SOFT family, sample or platform file, which is not read as expression. Give "
+            "the series matrix (GSE..._series_matrix.txt.gz); a family or platform file can serve as its "
+            "--probes."
+        )
+    return line
+
+
 def _read_sections(path: Path, kind: str) -> tuple[list[str], Grid]:
     """The lines above the table, and the table."""
     begin, end = f"!{kind}_table_begin", f"!{kind}_table_end"
-    # Submitters' addresses and protocols come in any encoding.
-    with text.open_text(path, errors="replace") as file:
-        metadata = list(takewhile(lambda line: begin not in line[:40], iter(file.readline, "")))
+    with open_geo(path) as file:
+        lines = takewhile(lambda line: begin not in line[:40], text.limited_lines(path, file))
+        metadata = [_checked(path, line).replace("\r", "") for line in lines]
         grid = read_delimited(path, file)
     if end not in grid.remarks:
         raise UserError(

@@ -1,5 +1,6 @@
 """The Broad Institute's GCT matrices and CLS class files."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +12,10 @@ from dr_models.data.formats.matrix import Matrix
 from dr_models.errors import UserError
 
 
-def read_gct(path: Path) -> Matrix:
+def read_gct(path: Path, hints: Hints) -> Matrix:
     """Read version 1.2, or 1.3 with its rows of sample annotations."""
     with text.open_text(path) as file:
-        lines = (line for line in iter(file.readline, "") if line.strip())
+        lines = (line for line in text.limited_lines(path, file) if line.strip())
         _version, sizes, header = next(lines), next(lines, ""), next(lines, "")
         numbers = [
             int(word) for word in sizes.replace(",", " ").replace(";", " ").split() if word.isdecimal()
@@ -29,18 +30,19 @@ def read_gct(path: Path) -> Matrix:
             f"{path} announces {n_genes} genes and {n_samples} samples, but holds {len(grid.values)} and "
             f"{len(grid.columns)}. Copy it again, or correct its second line."
         )
-    matrix = grid.oriented(Hints(GENES_IN_ROWS))
+    matrix = grid.oriented(replace(hints, orientation=GENES_IN_ROWS))
     for row in text.split(fields, "\t"):
-        matrix.annotations[row[0]] = np.array(
-            (row[1 + n_gene_fields :] + [""] * n_samples)[:n_samples], object
-        )
+        cells = dict(zip(grid.columns, row[1 + n_gene_fields :], strict=False))
+        matrix.annotations[row[0]] = np.array([cells.get(name, "") for name in matrix.samples], object)
     return matrix
 
 
 def read_cls(path: Path) -> list[str]:
     """The class of each sample, in the order of the expression file's columns."""
     with text.open_text(path) as file:
-        lines = [words for line in file if (words := line.replace("#", " ").split())]
+        lines = [
+            words for line in text.limited_lines(path, file) if (words := line.replace("#", " ").split())
+        ]
     if len(lines) >= 3 and lines[0] == ["numeric"]:
         return lines[2]
     labels = [word for line in lines[2:] for word in line]

@@ -1,51 +1,62 @@
-"""HDF5 files: compendia and single studies, AnnData, and ARCHS4."""
+"""HDF5 files: compendia and single studies, AnnData, ARCHS4 and GCTX."""
 
 import json
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import shutil
+import tempfile
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
+from typing import IO, Any
 
 import h5py
 import numpy as np
 import pandas as pd
 
-from dr_models.data.compendium import open_compendium, without_stand_ins
-from dr_models.data.formats.matrix import BLOCK_VALUES, Matrix, stack
+from dr_models.data.compendium import open_hdf5, read_compendium, without_stand_ins
+from dr_models.data.formats.matrix import BLOCK_VALUES, Matrix, Rows, spanning, stack
+from dr_models.data.scale import log_scale
+from dr_models.data.unpacking import open_bytes
 from dr_models.errors import UserError, examples
 
+SINGLE_CELL = 0.5  # ARCHS4's probability above which a sample is taken for a single cell
 _ARCHS4_GENES = ("meta/genes/symbol", "meta/genes/genes", "meta/genes/gene_symbol", "meta/genes")
 _ARCHS4_FIELDS = ("title", "source_name_ch1", "characteristics_ch1", "platform_id", "singlecellprobability")
 
+Opener = Callable[[], AbstractContextManager[h5py.File]]
+
 
 def read_hdf5(path: Path) -> Matrix:
-    with _opened(path) as file:
+    opened = partial(open_hdf5, path, _unpacked(path) if path.suffix.lower() == ".gz" else None)
+    with opened() as file:
         if "obs" in file and "var" in file:
-            return _read_anndata(path, file)
+            return _read_anndata(path, file, opened)
         if "data/expression" in file:
-            return _read_archs4(path, file)
+            return _read_archs4(path, file, opened)
+        if "0/DATA/0/matrix" in file:
+            return _read_gctx(path, file, opened)
         if isinstance(stored := file.get("expression"), h5py.Dataset) and stored.dtype.kind in "fiu":
-            return _read_compendium(path, file)
+            return _read_compendium(path, file, opened)
         raise UserError(
-            f"{path} is an HDF5 file, but neither a compendium, AnnData nor ARCHS4: it holds "
+            f"{path} is an HDF5 file, but neither a compendium, AnnData, ARCHS4 nor GCTX: it holds "
             f"{examples(file)}. Save the matrix as .h5ad, Parquet or text."
         )
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[h5py.File]:
-    try:
-        with h5py.File(path, "r") as file:
-            yield file
-    except (OSError, KeyError) as error:
-        raise UserError(f"{path} is not a whole HDF5 file ({error}). Copy or download it again.") from error
+def _unpacked(path: Path) -> IO[bytes]:
+    """HDF5 jumps about in a file, which gzip cannot. The copy goes when its matrix does."""
+    copy = tempfile.TemporaryFile()  # noqa: SIM115
+    with open_bytes(path) as file:
+        shutil.copyfileobj(file, copy)
+    return copy
 
 
-def _read_compendium(path: Path, file: h5py.File) -> Matrix:
-    labels = open_compendium(path, repeats_ok=True)
+def _read_compendium(path: Path, file: h5py.File, opened: Opener) -> Matrix:
+    labels = read_compendium(path, file, repeats_ok=True)
 
     def read(rows: slice) -> np.ndarray:
-        with _opened(path) as file:
+        with opened() as file:
             return without_stand_ins(_floats(file["expression"][rows]), file, rows)
 
     unstated = [
@@ -55,7 +66,7 @@ def _read_compendium(path: Path, file: h5py.File) -> Matrix:
     return Matrix(
         pd.Index(labels.samples["sample"].to_numpy(object)),
         pd.Index(labels.genes),
-        read,
+        spanning(read),
         annotations={name: notes[name].to_numpy(object) for name in notes},
         scale="log2" if "format_version" in file.attrs else "auto",
         probes=labels.probes,
@@ -63,19 +74,35 @@ def _read_compendium(path: Path, file: h5py.File) -> Matrix:
     )
 
 
-def _dense_reader(path: Path, name: str, genes_in_rows: bool = False) -> Callable[[slice], np.ndarray]:
-    def read(rows: slice) -> np.ndarray:
-        with _opened(path) as file:
-            return _floats(file[name][:, rows].T if genes_in_rows else file[name][rows])
+def _dense_reader(opened: Opener, name: str, genes_in_rows: bool = False) -> Callable[[Rows], np.ndarray]:
+    def read(rows: Rows) -> np.ndarray:
+        with opened() as file:
+            stored = file[name]
+            if genes_in_rows and stored.chunks and stored.chunks[1] == 1:
+                # Sample by sample, each chunk lands in one piece, and no other is unpacked.
+                numbers = np.arange(stored.shape[1])[rows]
+                return _floats(np.stack([stored[:, number] for number in numbers]))
+            return _floats(spanning(lambda run: stored[:, run].T if genes_in_rows else stored[run])(rows))
 
     return read
 
 
 def _floats(values: np.ndarray) -> np.ndarray:
-    return values.astype(np.result_type(values.dtype, np.float32), copy=False)
+    """Single precision where it holds the values exactly."""
+    is_small = values.dtype.kind in "iu" and max(-int(values.min(initial=0)), values.max(initial=0)) <= 2**24
+    return values.astype(np.float32 if is_small else np.result_type(values.dtype, np.float32), copy=False)
 
 
-def _read_archs4(path: Path, file: h5py.File) -> Matrix:
+def _read_gctx(path: Path, file: h5py.File, opened: Opener) -> Matrix:
+    samples, genes = (
+        {name: _text(item) for name, item in file[f"0/META/{side}"].items()} for side in ("COL", "ROW")
+    )
+    ids = pd.Index(samples.pop("id")), pd.Index(genes.pop("id"))
+    _require_shape(path, file["0/DATA/0/matrix"].shape, (len(ids[0]), len(ids[1])))
+    return Matrix(*ids, _dense_reader(opened, "0/DATA/0/matrix"), samples, genes)
+
+
+def _read_archs4(path: Path, file: h5py.File, opened: Opener) -> Matrix:
     """Up to version 8 the samples are rows and their fields lie flat in `meta`; later they are columns."""
     is_new = "meta/samples" in file
     prefix = "meta/samples/" if is_new else "meta/Sample_"
@@ -96,43 +123,49 @@ def _read_archs4(path: Path, file: h5py.File) -> Matrix:
         notes["study"] = np.array([ids[0] for ids in series], object)
         notes["also_in"] = np.array([json.dumps(ids[1:]) if ids[1:] else "" for ids in series], object)
     ensembl = [name for name in ("meta/genes/ensembl_gene", "meta/genes/ensembl_gene_id") if name in file]
+    probability = file.get(f"{prefix}singlecellprobability")
     return Matrix(
         pd.Index(_text(samples)),
         pd.Index(_text(genes)),
-        _dense_reader(path, "data/expression", genes_in_rows),
+        _dense_reader(opened, "data/expression", genes_in_rows),
         annotations=notes,
         aliases={name: _text(file[name]) for name in ensembl},
         scale="counts" if expression.dtype.kind in "iu" else "auto",
+        is_single_cell=None if probability is None else probability[()].astype(float) > SINGLE_CELL,
         chunk=(expression.chunks or (1, 1))[genes_in_rows],
     )
 
 
-def _read_anndata(path: Path, file: h5py.File) -> Matrix:
+def _read_anndata(path: Path, file: h5py.File, opened: Opener) -> Matrix:
     if "X" not in file or not isinstance(file["obs"], h5py.Group):
         raise UserError(f"{path} has no X, or is from an AnnData before 0.7. Set adata.X and write it again.")
     (samples, annotations), (genes, aliases) = _frame(file["obs"]), _frame(file["var"])
     stored = file["X"]
     if isinstance(stored, h5py.Dataset):
-        shape, read, chunk = stored.shape, _dense_reader(path, "X"), (stored.chunks or [1])[0]
+        shape, read, chunk = stored.shape, _dense_reader(opened, "X"), (stored.chunks or [1])[0]
     else:
-        shape, read, chunk = tuple(stored.attrs["shape"]), _sparse_reader(path, stored), 1
+        shape, read, chunk = tuple(stored.attrs["shape"]), spanning(_sparse_reader(opened, stored)), 1
     _require_shape(path, shape, (len(samples), len(genes)))
-    return Matrix(samples, genes, read, annotations, aliases, chunk=chunk)
+    scale = "auto"
+    if "uns/log1p" in file:  # scanpy's record of its logarithms; without a base they are natural
+        base = file.get("uns/log1p/base")
+        scale = log_scale(None if base is None or base.shape is None else float(base[()]), str(path))
+    return Matrix(samples, genes, read, annotations, aliases, scale, chunk=chunk)
 
 
-def _sparse_reader(path: Path, stored: h5py.Group) -> Callable[[slice], np.ndarray]:
+def _sparse_reader(opened: Opener, stored: h5py.Group) -> Callable[[slice], np.ndarray]:
     n_samples, n_genes = map(int, stored.attrs["shape"])
     pointers = stored["indptr"][()]
 
     def expand(lines: slice, width: int) -> np.ndarray:
         bounds = pointers[lines.start : lines.stop + 1]
-        with _opened(path) as file:
+        with opened() as file:
             data, indices = (file["X"][name][bounds[0] : bounds[-1]] for name in ("data", "indices"))
         dense = np.zeros((len(bounds) - 1, width), _floats(data[:0]).dtype)
         np.add.at(dense.ravel(), np.repeat(np.arange(len(dense)) * width, np.diff(bounds)) + indices, data)
         return dense
 
-    if stored.attrs["encoding-type"] == "csr_matrix":
+    if _attribute(stored, "encoding-type") == "csr_matrix":
         return lambda rows: expand(rows, n_genes)
     step = max(BLOCK_VALUES // n_samples, 1)
     by_gene = stack((expand(slice(at, at + step), n_samples) for at in range(0, n_genes, step)), n_samples)
@@ -140,8 +173,16 @@ def _sparse_reader(path: Path, stored: h5py.Group) -> Callable[[slice], np.ndarr
 
 
 def _frame(group: h5py.Group) -> tuple[pd.Index, dict[str, np.ndarray]]:
-    columns = {str(name): _column(group[name]) for name in group.attrs["column-order"]}
-    return pd.Index(_column(group[group.attrs["_index"]])), columns
+    columns = {name: _column(group[name]) for name in _attribute(group, "column-order", listed=True)}
+    return pd.Index(_column(group[_attribute(group, "_index")])), columns
+
+
+def _attribute(group: h5py.Group, name: str, listed: bool = False) -> Any:
+    """R's writers store text as bytes, and one value as a list of one."""
+    cells = [
+        cell.decode() if isinstance(cell, bytes) else cell for cell in np.ravel(group.attrs[name]).tolist()
+    ]
+    return cells if listed else cells[0]
 
 
 def _column(stored: h5py.Group | h5py.Dataset) -> np.ndarray:

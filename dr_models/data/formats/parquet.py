@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from dr_models.data.formats.grid import Grid, is_annotation
+from dr_models.data.formats.columns import is_annotation
+from dr_models.data.formats.grid import Grid
 from dr_models.data.formats.matrix import BLOCK_VALUES, stack
 from dr_models.errors import UserError
 

@@ -13,9 +13,12 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 
 from dr_models.data.compendium import open_compendium, write_compendium
 from dr_models.data.genes import gene_keys
+from dr_models.data.labels import require_named
+from dr_models.data.options import StudyOptions
 from dr_models.data.prepare import quality
 from dr_models.data.prepare.collect import Collection
 from dr_models.data.prepare.inputs import Input, SampleTable, list_inputs, read_gene_list
+from dr_models.data.prepare.scales import refuse_mixed_studies
 from dr_models.data.prepare.spool import Spool
 from dr_models.data.prepare.summary import Summary
 from dr_models.data.probes import RULE
@@ -28,18 +31,17 @@ _BAR = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
 def prepare(
     paths: Sequence[Path],
     output: Path,
+    options: StudyOptions | None = None,
     *,
     genes: Path | None = None,
     samples: Path | None = None,
-    probes: Path | None = None,
-    orientation: str | None = None,
-    scale: str = "auto",
+    mix_scales: bool = False,
     min_share: float = 0.8,
     append: bool = False,
     overwrite: bool = False,
 ) -> Summary:
     """Join expression files, or those that manifests list, into the compendium `output`, with a report."""
-    inputs = list_inputs(paths, Input(Path(), "", probes, orientation, scale))
+    inputs = list_inputs(paths, options := options or StudyOptions())
     _check_output(output, inputs, append, overwrite)
     if append and genes:
         raise UserError(
@@ -50,12 +52,12 @@ def prepare(
     chosen = SampleTable(samples) if samples else None
     work = [(item, chosen) for item in inputs]
     if append:
-        work.insert(0, (Input(output, scale="log2", name=output.stem), None))
+        work.insert(0, (Input(output, StudyOptions(scale="log2"), name=output.stem), None))
 
     output.parent.mkdir(parents=True, exist_ok=True)
     # Beside the output, because the system's temporary folder is often small.
     with tempfile.TemporaryFile(dir=output.parent) as scratch:
-        collection = Collection(Spool(scratch, wanted), wanted or [])
+        collection = Collection(Spool(scratch, wanted), wanted or [], len(work))
         with (
             logging_redirect_tqdm([logging.getLogger("dr_models")]),
             tqdm(total=len(work), desc="Reading", bar_format=_BAR, disable=None, leave=False) as progress,
@@ -64,9 +66,13 @@ def prepare(
                 collection.add(item, table, progress)
         if chosen:
             chosen.check_used(collection.example_samples)
+        _check_labels_used(collection.tables[append:], options)
         kept = _choose_genes(collection, genes, wanted is not None, min_share)
-        names = (earlier.notes.get("inputs", []) if earlier else []) + [item.path.name for item in inputs]
-        summary = _write(collection, kept, output, {"inputs": names, "probe_rule": RULE})
+        names = (earlier.notes.get("inputs", []) if earlier else []) + [
+            Path(item.path).name for item in collection.inputs[append:]
+        ]
+        notes = {"inputs": names, "probe_rule": RULE}
+        summary = _write(collection, kept, output, notes, None if mix_scales else int(append))
     summary.log()
     summary.write_report()
     return summary
@@ -78,7 +84,15 @@ def _check_output(output: Path, inputs: Sequence[Input], append: bool, overwrite
     if append and overwrite:
         raise UserError("--append keeps the earlier samples and --overwrite discards them. Pass only one.")
     if not append:
-        check_output_file(output, overwrite, *(item.path for item in inputs))
+        check_output_file(output, overwrite, *(path for item in inputs for path in item.paths))
+
+
+def _check_labels_used(tables: Sequence[pd.DataFrame], options: StudyOptions) -> None:
+    """Each input may lack the labels or classes that the options name, but not all of them."""
+    labels = pd.concat([table.get("label", pd.Series(dtype=object)) for table in tables])
+    require_named(labels, options.classes, "--classes", "The inputs")
+    if options.label and not (labels != "").any():
+        raise UserError(f"No input has labels in a column '{options.label}'. Correct --label.")
 
 
 def _choose_genes(
@@ -104,20 +118,25 @@ def _choose_genes(
     return kept[gene_keys(names[at] for at in kept).argsort()]
 
 
-def _write(collection: Collection, kept: np.ndarray, output: Path, notes: dict[str, Any]) -> Summary:
+def _write(
+    collection: Collection, kept: np.ndarray, output: Path, notes: dict[str, Any], n_earlier: int | None
+) -> Summary:
+    """With `n_earlier`, the studies after so many inputs must be on the scale of the others."""
     spool = collection.spool
     genes = [spool.genes[at] for at in kept]
     found = quality.survey((values for _, values in spool.blocks(kept)), genes)
     _require_coverage(collection, found.coverage, genes)
     table, unused_columns = quality.join_tables(collection.tables)
-    samples, verdicts = quality.screen(table, found)
+    if n_earlier is not None:
+        refuse_mixed_studies(collection.inputs, table["study"], found.centred, n_earlier)
+    samples, verdicts = quality.screen(table, found, lambda rows, some: spool.take(rows, kept[some]))
 
     stays = verdicts["stays"].to_numpy()
     with write_compendium(output, genes, samples, _probes_of(genes, collection.probes), notes) as writer:
         for rows, values in spool.blocks(kept):
-            if len(values := values[stays[rows]]):
+            if len(values := values if stays[rows].all() else values[stays[rows]]):
                 measured = ~np.isnan(values)
-                writer.append(np.where(measured, values, found.means), measured)
+                writer.append(values if measured.all() else np.where(measured, values, found.means), measured)
     dropped = pd.Index(spool.genes).delete(kept).tolist()
     return Summary(output, collection.inputs, verdicts, len(genes), dropped, unused_columns)
 

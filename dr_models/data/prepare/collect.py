@@ -8,11 +8,14 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
+from dr_models.data import hgnc
+from dr_models.data.genes import refuse_other_species
 from dr_models.data.patients import named_patients
 from dr_models.data.prepare.inputs import Input, SampleTable
 from dr_models.data.prepare.spool import Spool
 from dr_models.data.probes import add_choices
-from dr_models.data.readers import ExpressionFile
+from dr_models.data.scale import KNOWN_SCALE, looks_shrunk, top_level
+from dr_models.data.study import StudyReader
 
 log = logging.getLogger(__name__)
 
@@ -22,9 +25,12 @@ class InputSummary:
     path: str
     rows: slice  # of the collection's samples
     n_samples: int  # in the file
+    n_single_cells: int  # of those, left out
     n_genes: int
     scale: str
     example_genes: list[str]
+    top_level: float  # of its first samples, in log2
+    is_shrunk: bool  # whether they may be ln or log10
 
 
 @dataclass
@@ -32,45 +38,58 @@ class Collection:
     """The samples read so far: their values are in the spool."""
 
     spool: Spool
-    known_genes: Sequence[str]
+    genes: Sequence[str]  # those that the compendium is to have, if they are known
+    n_inputs: int
     tables: list[pd.DataFrame] = field(default_factory=list)  # the samples of each input
     inputs: list[InputSummary] = field(default_factory=list)
     probes: dict[str, str] = field(default_factory=dict)
     example_samples: list[str] = field(default_factory=list)
+    _species: dict[str, list[str]] = field(default_factory=dict)  # an input's genes for each kind met
 
     def add(self, item: Input, chosen: SampleTable | None, progress: tqdm) -> None:
         """Read one input, and move the progress bar on by one in all."""
-        file = ExpressionFile(item.path, item.probes, item.orientation, self.known_genes, self.probes)
-        table, keep = _describe(file, item, chosen)
-        studies, done = table["study"].to_numpy(object), 0
-        for block in file.log2_blocks(item.scale, keep):
+        reader = StudyReader(item.source, item.options, self, one_of_many=self.n_inputs > 1)
+        file = reader.file
+        self._check_species(file.genes.tolist(), str(reader.path))
+        table = _describe(reader, item, chosen)
+        studies, done, top, is_shrunk = table["study"].to_numpy(object), 0, np.nan, False
+        for block in reader.blocks():
+            if not done:
+                top = top_level(block.to_numpy())
+                is_shrunk = KNOWN_SCALE not in block.attrs and looks_shrunk(block.to_numpy())
             self.spool.add(block, studies[done : done + len(block)])
             done += len(block)
             progress.update(len(block) / len(table))
         progress.n = len(self.inputs) + 1
 
         start = self.inputs[-1].rows.stop if self.inputs else 0
-        sizes = len(file.samples), len(file.genes)
-        rows = slice(start, start + len(table))
-        self.inputs.append(InputSummary(str(item.path), rows, *sizes, file.scale, list(file.genes[:3])))
+        sizes = len(file.samples), reader.n_single_cells, len(file.genes)
+        rows, scale = slice(start, start + len(table)), file.scale if len(table) else ""
+        self.inputs.append(
+            InputSummary(str(reader.path), rows, *sizes, scale, list(file.genes[:3]), top, is_shrunk)
+        )
         self.tables.append(table)
         self.example_samples = list(file.samples[:3])
         add_choices(self.probes, file.probes)
 
+    def _check_species(self, genes: list[str], source: str) -> None:
+        kind = "animal" if hgnc.is_other_species(genes) else "human" if hgnc.is_human(genes) else ""
+        self._species.setdefault(kind, genes)
+        if kind and (other := self._species.get("human" if kind == "animal" else "animal")):
+            refuse_other_species(genes, other, source)
 
-def _describe(
-    file: ExpressionFile, item: Input, chosen: SampleTable | None
-) -> tuple[pd.DataFrame, np.ndarray]:
-    """The table of the samples to keep, and which of the file's they are."""
-    keep = np.ones(len(file.samples), bool)
-    table = file.annotations().reset_index(drop=True)
-    table["sample"] = file.samples
+
+def _describe(reader: StudyReader, item: Input, chosen: SampleTable | None) -> pd.DataFrame:
+    """The table of the samples to keep; the reader leaves out the others."""
+    given = pd.DataFrame()
+    if chosen is not None:
+        keep, given = chosen.select(reader.samples)
+        reader.keep(keep)
+    table = reader.annotations.copy()
     if item.study or "study" not in table:
         table["study"] = item.study
-    table["study"] = table["study"].mask(table["study"] == "", item.name)
-    if chosen is not None:
-        keep, given = chosen.select(file.samples)
-        table = table[keep].copy()
-        for name in given:
-            table[name] = np.where(given[name] != "", given[name], table.get(name, ""))
-    return table.assign(patient=named_patients(table)), keep
+    table["study"] = table["study"].mask(table["study"] == "", item.name or reader.name)
+    for name in given:
+        table[name] = np.where(given[name] != "", given[name], table.get(name, ""))
+    patients = named_patients(table, item.options.patient).to_numpy()
+    return table.assign(sample=table.index, patient=patients).reset_index(drop=True)

@@ -11,8 +11,13 @@ import pandas as pd
 
 from dr_models.data import text
 from dr_models.data.annotations import SAMPLES_SUFFIX, study_id
+from dr_models.data.formats.sample_files import common_folder, holds_one_sample
 from dr_models.data.genes import gene_keys
-from dr_models.data.tables import SampleRows, read_table, with_names
+from dr_models.data.matching import SampleRows, merged_rows
+from dr_models.data.options import StudyOptions
+from dr_models.data.readers import Source
+from dr_models.data.tables import read_table, with_names
+from dr_models.data.unpacking import require_file
 from dr_models.errors import UserError, examples
 
 log = logging.getLogger(__name__)
@@ -23,29 +28,62 @@ _LARGEST_MANIFEST_WORKBOOK = 2**20  # bytes; larger ones are not read just to lo
 
 @dataclass(frozen=True)
 class Input:
-    path: Path
-    study: str = ""  # overrides the file's own study ids
-    probes: Path | None = None
-    orientation: str | None = None
-    scale: str = "auto"
+    source: Source
+    options: StudyOptions
+    study: str = ""  # overrides the source's own study ids
     name: str = ""  # the study of samples that have no other
 
+    @property
+    def paths(self) -> list[Path]:
+        return [
+            path
+            for path in (self.source if type(self.source) is list else [self.source])
+            if isinstance(path, Path)
+        ]
 
-def list_inputs(paths: Sequence[Path], defaults: Input) -> list[Input]:
-    """An Input for each file and each row of a manifest; a missing file stops the run before any work."""
+
+def list_inputs(paths: Sequence[Path], options: StudyOptions) -> list[Input]:
+    """An Input for each study, named or in a manifest; a missing file stops the run before any work."""
     inputs: list[Input] = []
     for path in paths:
-        text.require_file(path)
-        if _is_manifest(path):
-            inputs += _read_manifest(path, defaults)
-        elif not path.name.endswith(SAMPLES_SUFFIX):  # a shell pattern catches these too
-            inputs.append(replace(defaults, path=path))
+        if not path.is_dir():
+            require_file(path)
+        if path.is_file() and _is_manifest(path):
+            inputs += _read_manifest(path, options)
+        elif (
+            not path.name.endswith(SAMPLES_SUFFIX) and path not in options.files
+        ):  # as a shell pattern catches
+            inputs.append(Input(path, options))
     if not inputs:
         raise UserError("There is nothing to read. Name expression files, or a manifest that lists them.")
+    inputs = _with_samples_joined(inputs)
     # a/counts.tsv and b/counts.tsv are two studies.
-    files = {(item.path.absolute().parent, study_id(item.path)) for item in inputs}
-    n_folders = Counter(name for _, name in files)
-    return [replace(item, name=_name(item.path, n_folders[study_id(item.path)] > 1)) for item in inputs]
+    places = [item.source if isinstance(item.source, Path) else common_folder(item.paths) for item in inputs]
+    n_folders = Counter(name for _, name in {(path.absolute().parent, study_id(path)) for path in places})
+    names = [_name(path, n_folders[study_id(path)] > 1) for path in places]
+    return [replace(item, name=name) for item, name in zip(inputs, names, strict=True)]
+
+
+def _with_samples_joined(inputs: list[Input]) -> list[Input]:
+    """Files of one sample each are one study, unless a manifest gives them different studies or options."""
+    groups: dict[object, list[Input]] = {}
+    for number, item in enumerate(inputs):
+        is_sample = _is_one_sample(item.paths[0])
+        key = (item.study, item.options.probes, item.options.scale) if is_sample else number
+        groups.setdefault(key, []).append(item)
+    return [
+        group[0] if len(group) == 1 else replace(group[0], source=[item.source for item in group])
+        for group in groups.values()
+    ]
+
+
+def _is_one_sample(path: Path) -> bool:
+    """Salmon and kallisto write a folder for each sample."""
+    if path.is_dir():
+        return any(
+            (path / f"{name}{gz}").is_file() for name in ("quant.sf", "abundance.tsv") for gz in ("", ".gz")
+        )
+    return holds_one_sample(path)
 
 
 def _name(path: Path, with_folder: bool) -> str:
@@ -57,11 +95,10 @@ def _name(path: Path, with_folder: bool) -> str:
 
 def _is_manifest(path: Path) -> bool:
     """Whether a table has a column `path` in its first rows."""
-    suffix = path.suffix.lower()
-    if suffix not in (".tsv", ".csv", ".txt", *text.SPREADSHEETS):
-        return False
-    if suffix in text.SPREADSHEETS:
+    if text.is_workbook(path):
         rows = text.read_rows(path)[:20] if path.stat().st_size < _LARGEST_MANIFEST_WORKBOOK else []
+    elif path.suffix.lower() not in (".tsv", ".csv", ".txt"):
+        return False
     else:
         with text.open_text(path, errors="replace") as file:
             lines = file.read(2000).splitlines()
@@ -69,21 +106,21 @@ def _is_manifest(path: Path) -> bool:
     return any(len(row) < 50 and "path" in map(text.name_key, row) for row in rows)
 
 
-def _read_manifest(path: Path, defaults: Input) -> Iterator[Input]:
+def _read_manifest(path: Path, defaults: StudyOptions) -> Iterator[Input]:
     table = with_names(read_table(path, ["path"]), ["study", "probes", "orientation", "scale"])
     for row in table.to_dict("records"):
-        yield Input(
-            _listed_file(path, row["path"]),
-            row.get("study", ""),
-            _listed_file(path, row["probes"]) if row.get("probes") else defaults.probes,
-            row.get("orientation", "").lower() or defaults.orientation,
-            row.get("scale", "").lower() or defaults.scale,
+        options = replace(
+            defaults,
+            probes=_listed_file(path, row["probes"]) if row.get("probes") else defaults.probes,
+            orientation=row.get("orientation", "").lower() or defaults.orientation,
+            scale=row.get("scale", "").lower() or defaults.scale,
         )
+        yield Input(_listed_file(path, row["path"]), options, row.get("study", ""))
 
 
 def _listed_file(manifest: Path, cell: str) -> Path:
     for path in (manifest.parent / Path(cell).expanduser(), Path(cell)):
-        if path.is_file():
+        if cell and path.exists():
             return path
     raise UserError(f"{manifest} lists '{cell}', which is no file. Give paths from the manifest's folder.")
 
@@ -107,7 +144,7 @@ class SampleTable:
     def __init__(self, path: Path) -> None:
         self.path = path
         table = with_names(read_table(path, ["sample"]), ["study", "patient", "keep"])
-        self._rows = SampleRows(table["sample"], table, path)
+        self._rows = SampleRows(table["sample"])
         self._ids = table["sample"].to_numpy(object)
         self._seen = np.zeros(len(table), bool)
         answers = table["keep"].str.lower() if "keep" in table else pd.Series("yes", table.index)
@@ -116,14 +153,18 @@ class SampleTable:
                 f"{path}: keep is '{unclear.iloc[0]}' for {self._ids[unclear.index[0]]}. Use yes or no."
             )
         self._keep = answers.isin(text.YES).to_numpy()
-        self._columns = table.drop(columns=["sample", "keep"], errors="ignore")
+        self._columns = table.drop(columns="sample").assign(keep=np.where(self._keep, "yes", "no"))
 
     def select(self, samples: pd.Index) -> tuple[np.ndarray, pd.DataFrame]:
         """Which of `samples` to keep, and the table's columns for those."""
-        rows = self._rows.find(samples)
-        self._seen[rows[rows >= 0]] = True
-        keep = (rows >= 0) & self._keep[rows] if len(self._keep) else rows >= 0
-        return keep, self._columns.iloc[rows[keep]]
+        found = self._rows.find(samples)
+        listed = np.array([bool(rows) for rows in found], bool)
+        found = list(filter(None, found))
+        self._seen[[row for rows in found for row in rows]] = True
+        given = merged_rows(self._columns, found, samples[listed], self.path, None)
+        kept = (given.pop("keep") == "yes").to_numpy()
+        listed[listed] = kept
+        return listed, given[kept]
 
     def check_used(self, example_ids: Sequence[str]) -> None:
         """Stop if no listed sample was met, and tell of those that were not."""

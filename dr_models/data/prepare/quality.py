@@ -2,14 +2,16 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from dr_models.data.accessions import accession
-from dr_models.data.fingerprints import fingerprint, first_copies, row_digests
+from dr_models.data.fingerprints import fingerprint, first_copies, row_digests, sure_copies
+from dr_models.data.patients import linked
+from dr_models.data.scale import negative_share
 from dr_models.data.text import made_unique
 
 MIN_COVERAGE = 0.25  # the share of the compendium's genes that a sample must have
@@ -32,47 +34,59 @@ def join_tables(tables: Sequence[pd.DataFrame]) -> tuple[pd.DataFrame, list[str]
 
 @dataclass(frozen=True)
 class Survey:
+    means: np.ndarray  # of each gene
     prints: np.ndarray  # for each sample: its fingerprint,
     digests: np.ndarray  # a hash of all its values,
-    coverage: np.ndarray  # and the share of genes that it has
-    means: np.ndarray  # of each gene
+    coverage: np.ndarray  # the share of genes that it has,
+    centred: np.ndarray  # and whether it looks like ratios
 
 
 def survey(blocks: Iterable[np.ndarray], genes: list[str]) -> Survey:
-    prints, digests, coverage = [], [], []
+    prints, digests, coverage, centred = [], [], [], []
     sums, counts = np.zeros(len(genes)), np.zeros(len(genes), int)
     for values in blocks:
         measured = ~np.isnan(values)
         prints.append(fingerprint(values, genes))
         digests.append(row_digests(values))
-        coverage.append(measured.mean(axis=1))
-        sums += values.sum(axis=0, where=measured)
-        counts += measured.sum(axis=0)
+        is_whole = measured.all()
+        known = values if is_whole else np.where(measured, values, 0)
+        n_measured = np.count_nonzero(measured, axis=1)
+        coverage.append(n_measured / len(genes))
+        is_low = known.sum(axis=1) < 2 * n_measured  # log CPM has negative values too, but a higher mean
+        is_low[is_low] = negative_share(values[is_low]) > 0.25
+        centred.append(is_low)
+        sums += known.sum(axis=0)
+        counts += len(values) if is_whole else measured.sum(axis=0)
     means = (sums / counts).astype(np.float32)
-    return Survey(np.concatenate(prints), np.concatenate(digests), np.concatenate(coverage), means)
+    return Survey(means, *map(np.concatenate, (prints, digests, coverage, centred)))
 
 
-def screen(table: pd.DataFrame, found: Survey) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The table of the samples that stay, and what was found out about every sample."""
+def screen(
+    table: pd.DataFrame, found: Survey, fetch: Callable[[np.ndarray, slice], np.ndarray]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The table of the samples that stay, and what was found out about every sample.
+
+    `fetch` gives the values of some rows and genes.
+    """
     usable = found.coverage >= MIN_COVERAGE
     # A sample that goes anyway must not take its fuller copy with it.
     prints = np.where(usable[:, None], found.prints, np.nan)
-    first = first_copies(prints, found.digests)
+    alike = first_copies(prints, found.digests)
+    first = sure_copies(alike, found.digests, fetch, len(found.means))
     stays = usable & (first == np.arange(len(first)))
     distances, outliers = _outlyingness(prints, table["study"].where(stays))
 
     _merge_copies(table, first)
     samples = table.assign(outlier=np.where(outliers, "yes", ""))[stays].reset_index(drop=True)
-    _link_accessions(samples)
+    _tie_together(samples, alike[stays])
     samples["sample"] = _unique_ids(samples)
-    centred = (prints < 0).sum(axis=1) > 0.3 * (~np.isnan(prints)).sum(axis=1)
     return samples, table[["sample", "study"]].assign(
         coverage=found.coverage,
         stays=stays,
         first=first,
         distance=distances,
         outlier=outliers,
-        centred=centred,
+        doubtful=stays & (alike != first),
     )
 
 
@@ -84,15 +98,16 @@ def _merge_copies(samples: pd.DataFrame, first: np.ndarray) -> None:
         samples.loc[rows[0], "patient"] = next(filter(None, patients), "")
 
 
-def _link_accessions(samples: pd.DataFrame) -> None:
-    """Tie together samples of one accession whose values differ: one array, processed in two ways."""
+def _tie_together(samples: pd.DataFrame, alike: np.ndarray) -> None:
+    """Give one patient to samples that may be copies, or that are one array processed in two ways."""
     ids = samples["sample"].map(accession)
-    for rows in _groups(np.where(ids.notna(), pd.factorize(ids)[0], -1 - np.arange(len(ids)))):
+    for rows in _groups(linked(alike, ids.to_numpy())):
         _link_studies(samples, rows)
         patients = samples["patient"].iloc[rows]
-        samples.loc[rows, "patient"] = patients.mask(
-            patients == "", next(filter(None, patients), ids[rows[0]])
+        name = next(
+            filter(None, patients), ids[rows[0]] if pd.notna(ids[rows[0]]) else samples["sample"][rows[0]]
         )
+        samples.loc[rows, "patient"] = patients.mask(patients == "", name)
 
 
 def _groups(numbers: np.ndarray) -> list[np.ndarray]:

@@ -7,7 +7,7 @@ from typing import IO
 import numpy as np
 import pandas as pd
 
-from dr_models.data.genes import gene_keys, merge_repeats
+from dr_models.data.genes import Repeats, gene_keys
 
 
 class Spool:
@@ -19,38 +19,43 @@ class Spool:
         self.genes = list(only or [])  # every gene met, as it was first spelled
         self._numbers = {key: number for number, key in enumerate(gene_keys(self.genes))}
         self._last_genes: pd.Index | None = None
-        self._last_numbers = np.empty(0, np.int32)
+        self._wanted, self._repeats = np.empty(0, bool), Repeats(pd.Index([]))  # of those genes
         self._n_blocks = 0
         # Each study's measured genes as bits; equal sets share one object.
         self._measured: dict[str, int] = {}
         self._sets: dict[int, int] = {}
 
     def add(self, block: pd.DataFrame, studies: np.ndarray) -> None:
-        numbers = self._number(block.columns)
-        values = block.to_numpy(np.float32).compress(numbers >= 0, axis=1)
-        values, merged = merge_repeats(values, pd.Index(numbers[numbers >= 0]))
+        if self._last_genes is None or not block.columns.equals(self._last_genes):
+            numbers = self._number(block.columns)
+            self._last_genes, self._wanted = block.columns, numbers >= 0
+            self._repeats = Repeats(pd.Index(numbers[self._wanted]))
+        values = block.to_numpy(np.float32)
+        values = self._repeats.merge(values if self._wanted.all() else values.compress(self._wanted, axis=1))
+        merged = self._repeats.unique
         np.save(self._file, merged.to_numpy())
         np.save(self._file, values)
         self._n_blocks += 1
+        missing = np.isnan(values)
+        of_all = None if missing.any() else self._as_bits(merged)
         for study in set(studies):
-            measured = np.zeros(len(self.genes), bool)
-            measured[merged] = ~np.isnan(values[studies == study]).all(axis=0)
-            bits = self._measured.get(study, 0) | int.from_bytes(
-                np.packbits(measured, bitorder="little"), "little"
-            )
+            bits = of_all or self._as_bits(merged[~missing[studies == study].all(axis=0)])
+            bits |= self._measured.get(study, 0)
             self._measured[study] = self._sets.setdefault(bits, bits)
+
+    def _as_bits(self, genes: pd.Index) -> int:
+        measured = np.zeros(len(self.genes), bool)
+        measured[genes] = True
+        return int.from_bytes(np.packbits(measured, bitorder="little"), "little")
 
     def _number(self, genes: pd.Index) -> np.ndarray:
         """Each gene's place in `self.genes`, or -1 if it is not wanted."""
-        if self._last_genes is None or not genes.equals(self._last_genes):
-            keys = gene_keys(genes)
-            for key, name in zip(keys, genes, strict=True):
-                if self._is_open and key not in self._numbers:
-                    self._numbers[key] = len(self.genes)
-                    self.genes.append(key if key.startswith("ENS") and key[-1].isdigit() else name)
-            self._last_genes = genes
-            self._last_numbers = np.array([self._numbers.get(key, -1) for key in keys], np.int32)
-        return self._last_numbers
+        keys = gene_keys(genes)
+        for key, name in zip(keys, genes, strict=True):
+            if self._is_open and key not in self._numbers:
+                self._numbers[key] = len(self.genes)
+                self.genes.append(key if key.startswith("ENS") and key[-1].isdigit() else name)
+        return np.array([self._numbers.get(key, -1) for key in keys], np.int32)
 
     def study_shares(self) -> np.ndarray:
         """For each gene, the share of studies that measured it."""
@@ -73,3 +78,12 @@ class Spool:
             values[:, columns < 0] = np.nan
             yield slice(start, start + len(values)), values
             start += len(values)
+
+    def take(self, rows: np.ndarray, genes: np.ndarray) -> np.ndarray:
+        """These rows, in rising order, as `blocks` would give them."""
+        return np.concatenate(
+            [
+                values[rows[(rows >= at.start) & (rows < at.stop)] - at.start]
+                for at, values in self.blocks(genes)
+            ]
+        )

@@ -62,20 +62,20 @@ class Summary:
         events = [
             ("Dropped genes that too few studies measured", self.dropped_genes),
             ("Dropped duplicate samples", self.copies["sample"]),
+            (
+                "Kept, as one patient's, samples that may be copies or replicates",
+                kept.loc[kept["doubtful"], "sample"],
+            ),
             ("Dropped samples with too few of the genes", self.sparse["sample"]),
             ("Kept, under study:id, other samples with an earlier one's id", ids[ids.duplicated()]),
             ("Flagged outlying samples, which stay", kept.loc[kept["outlier"], "sample"]),
             ("Dropped rarely filled annotation columns", self.unused_columns),
         ]
         lines += [f"{event}: {len(names):,} ({examples(names)})." for event, names in events if len(names)]
-        if n_unlisted := sum(item.n_samples for item in self.inputs) - len(self.samples):
-            lines.append(f"Left out {n_unlisted:,} samples that --samples does not list or keep.")
-        centred = kept.groupby("study")["centred"].mean() > 0.5
-        if centred.any() and not centred.all():
-            lines.append(
-                f"Check {examples(centred.index[centred])}: unlike the other studies, many values are "
-                "negative, as in ratios or data centred by gene."
-            )
+        if n_single_cells := sum(item.n_single_cells for item in self.inputs):
+            lines.append(f"Left out {n_single_cells:,} single-cell samples; --single-cell keeps them.")
+        if n_unlisted := sum(item.n_samples for item in self.inputs) - n_single_cells - len(self.samples):
+            lines.append(f"Left out {n_unlisted:,} samples that --samples or --classes does not keep.")
         return lines
 
     def log(self) -> None:
