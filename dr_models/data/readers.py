@@ -102,6 +102,7 @@ class ExpressionFile:
         self.samples = self._checked_samples()
         self.is_single_cell = self._matrix.is_single_cell
         self.probes = self._matrix.probes  # gene -> probe
+        self.renamed: dict[str, str] = {}  # id -> symbol, without a map
         # Whether other `known_genes` or `chosen_probes` could give other values.
         self.has_choices = probes is not None or bool(self._matrix.aliases)
 
@@ -194,10 +195,8 @@ class ExpressionFile:
         """The columns to read, and the gene of each."""
         ids = self._matrix.genes[self._listed].tolist()
         names = self._named(ids)
-        if renamed := [f"{old} is {new}" for old, new in zip(ids, names, strict=True) if old != new]:
-            log.info("%s: %d ids became gene symbols (%s).", self.path, len(renamed), examples(renamed, 2))
-            new_names = dict(zip(ids, names, strict=True))
-            self.probes = {new_names.get(gene, gene): probe for gene, probe in self.probes.items()}
+        self.renamed = {old: new for old, new in zip(ids, names, strict=True) if old != new}
+        self.probes = {self.renamed.get(gene, gene): probe for gene, probe in self.probes.items()}
         return self._listed, names
 
     def _mapped(self, genes_of: dict[str, str], earlier: Mapping[str, str]) -> tuple[np.ndarray, list[str]]:

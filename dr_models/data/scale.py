@@ -157,9 +157,9 @@ def _is_per_million(linear: np.ndarray) -> bool:
 
 def _base(logs: np.ndarray) -> str:
     """log2, unless the values are too low for that, and add up to a million in another base."""
-    some = _some(logs)
-    if np.nanmax(some, initial=0) < math.log(_MILLION) and looks_shrunk(some):
-        return next((name for name, base in _BASES.items() if _is_per_million(base**some - 1)), "log2")
+    if np.nanmax(logs, initial=0) < math.log(_MILLION) and looks_shrunk(logs):
+        totals = {name: _is_per_million(base ** logs.astype(float) - 1) for name, base in _BASES.items()}
+        return next(filter(totals.get, totals), "log2")
     return "log2"
 
 

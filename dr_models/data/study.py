@@ -168,6 +168,9 @@ class StudyReader:
         """The samples in log2, some at a time."""
         if not self._one_of_many:
             log.info("%s: %s.", self.path, CONVERSIONS[self.file.scale])
+            if renamed := self.file.renamed:
+                some = examples((f"{old} is {new}" for old, new in renamed.items()), 2)
+                log.info("%s: %d ids became gene symbols (%s).", self.path, len(renamed), some)
         return self.file.log2_blocks(self._rows)
 
     def as_read(self) -> pd.DataFrame:

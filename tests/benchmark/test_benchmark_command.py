@@ -100,7 +100,7 @@ def test_labels_may_lie_in_the_expression_file_and_are_no_predictor(make_study, 
     options = [f"expression={path}", f"out={tmp_path / 'out'}", "representations=gene", "n_jobs=1", *QUICK]
     with pytest.raises(UserError, match=r"no column 'label'.*Drug response"):
         run_with_hydra("benchmark", run, options)
-    with pytest.raises(UserError, match="Name two of the labels"):
+    with pytest.raises(UserError, match="which no sample has"):
         run_with_hydra("benchmark", run, [*options, "label=drug_response", "classes=[a,z]"])
     run_with_hydra("benchmark", run, [*options, "label=drug_response", f"classes={classes[:2]}"])
     results = pd.read_csv(tmp_path / "out" / "results.tsv", sep="\t")

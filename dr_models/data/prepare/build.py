@@ -138,7 +138,9 @@ def _write(
                 measured = ~np.isnan(values)
                 writer.append(values if measured.all() else np.where(measured, values, found.means), measured)
     dropped = pd.Index(spool.genes).delete(kept).tolist()
-    return Summary(output, collection.inputs, verdicts, len(genes), dropped, unused_columns)
+    return Summary(
+        output, collection.inputs, verdicts, len(genes), dropped, unused_columns, collection.renamed
+    )
 
 
 def _probes_of(genes: list[str], probes: dict[str, str]) -> dict[str, str]:

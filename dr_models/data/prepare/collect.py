@@ -44,6 +44,7 @@ class Collection:
     inputs: list[InputSummary] = field(default_factory=list)
     probes: dict[str, str] = field(default_factory=dict)
     example_samples: list[str] = field(default_factory=list)
+    renamed: dict[str, str] = field(default_factory=dict)
     _species: dict[str, list[str]] = field(default_factory=dict)  # an input's genes for each kind met
 
     def add(self, item: Input, chosen: SampleTable | None, progress: tqdm) -> None:
@@ -70,6 +71,7 @@ class Collection:
         )
         self.tables.append(table)
         self.example_samples = list(file.samples[:3])
+        self.renamed |= file.renamed
         add_choices(self.probes, file.probes)
 
     def _check_species(self, genes: list[str], source: str) -> None:

@@ -25,6 +25,7 @@ class Summary:
     n_genes: int
     dropped_genes: list[str]
     unused_columns: list[str]
+    renamed: dict[str, str]  # id -> symbol
 
     @property
     def report_path(self) -> Path:
@@ -60,6 +61,7 @@ class Summary:
         lines.append(f"{filled}, in {examples(gaps)}." if len(gaps) else "No value had to be filled.")
         ids = kept["sample"]
         events = [
+            ("Gave ids their approved symbols", [f"{old} is {new}" for old, new in self.renamed.items()]),
             ("Dropped genes that too few studies measured", self.dropped_genes),
             ("Dropped duplicate samples", self.copies["sample"]),
             (
