@@ -1,6 +1,7 @@
 """Reading text beside pandas, `encode` as a whole process, how `prepare` scales, and duplicate detection."""
 
 import logging
+import os
 import shutil
 import subprocess
 import time
@@ -32,7 +33,7 @@ def simulated(n_samples: int, n_genes: int, seed: int = 0) -> pd.DataFrame:
 def text_file(n_rows: int, n_columns: int, decimals: int) -> Path:
     path = HERE / f"{n_rows}x{n_columns}-{decimals}.csv"
     if not path.exists():
-        HERE.mkdir(exist_ok=True)
+        HERE.mkdir(parents=True, exist_ok=True)
         table = simulated(*sorted([n_rows, n_columns]))
         table = (table.T if n_rows > n_columns else table).astype(float).round(decimals)
         rows = zip(table.index, table.to_numpy(), strict=True)
@@ -92,9 +93,42 @@ def prepare() -> None:
     print_table("prepare, 10,000 genes", rows)
 
 
+def archs4(n_chosen: int = 5000, n_genes: int = 67_186) -> None:
+    """A ninth of the samples of a file in ARCHS4's layout, beside h5py reading just those."""
+    HERE.mkdir(parents=True, exist_ok=True)
+    path, rng = HERE / f"archs4-{n_chosen}.h5", np.random.default_rng(0)
+    ids = np.char.add("GSM", np.arange(9 * n_chosen).astype(str)).astype(object)
+    chosen = np.sort(rng.choice(len(ids), n_chosen, replace=False))
+    (table := HERE / "chosen.tsv").write_text("\n".join(["sample", *ids[chosen]]))
+    if not path.exists():
+        means = rng.lognormal(1, 3, n_genes).clip(max=1e6)
+        with h5py.File(path, "w") as file:
+            shape = n_genes, len(ids)
+            counts = file.create_dataset(
+                "data/expression", shape, np.uint32, chunks=(2000, 1), compression="gzip"
+            )
+            for column in chosen:  # the others are never read, so they stay empty
+                counts[:, column] = rng.poisson(means * rng.lognormal(0, 0.7, n_genes))
+            file["meta/genes/symbol"] = [f"gene{number % 62_548}" for number in range(n_genes)]
+            file["meta/samples/geo_accession"] = file["meta/samples/title"] = ids
+            file["meta/samples/series_id"] = [f"GSE{number // 40}" for number in range(len(ids))]
+    start = time.process_time()
+    with h5py.File(path) as file:
+        for column in chosen:
+            file["data/expression"][:, column]
+    reading = time.process_time() - start
+    before = sum(os.times()[2:4])
+    usage = run_process(DR_MODELS, "prepare", path, "--samples", table, "-o", HERE / "a.h5", "--overwrite")
+    minutes = {"h5py alone": reading, "prepare": sum(os.times()[2:4]) - before}
+    row = {name: seconds * 100_000 / n_chosen / 60 for name, seconds in minutes.items()}
+    print_table(
+        f"CPU-minutes for 100,000 samples, scaled from {n_chosen:,}", [row | {"GB": usage.private_gb}]
+    )
+
+
 def encode() -> None:
     """100 samples through an autoencoder of the default size, trained for one epoch on the real studies."""
-    HERE.mkdir(exist_ok=True)
+    HERE.mkdir(parents=True, exist_ok=True)
     encoder = HERE / "checkpoints" / "ae" / "encoder"
     if not encoder.exists():
         genes = STUDIES / "common_genes.txt"
@@ -179,4 +213,4 @@ def duplicates_scaling() -> None:
 
 if __name__ == "__main__":
     logging.disable(logging.INFO)
-    run_parts(text, encode, prepare, duplicates, duplicates_scaling)
+    run_parts(text, encode, prepare, archs4, duplicates, duplicates_scaling)

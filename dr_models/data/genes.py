@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from dr_models.data import hgnc
+from dr_models.data.text import matching
 from dr_models.errors import UserError, examples
 
 _ENSEMBL_VERSION = re.compile(r"^(ENS[A-Z]*\d+)\.\d+(?:_\d+)?(?:_PAR_Y)?$")
 _MONTHS = "MAR|MRZ|SEP|SEPT|OCT|OKT|NOV|DEC|DEZ|FEB|APR"
-_DATE = re.compile(
-    rf"\d\d?[-. ]+(?:{_MONTHS})(?:-\d+)?|(?:{_MONTHS})[- ]\d\d"
-    r"|\d{4}-\d\d-\d\d.*|\d\d?[/.]\d\d?[/.]\d{2,4}",
-    re.IGNORECASE,
+_DATE = (
+    rf"(?i)^(\d\d?[-. ]+({_MONTHS})(-\d+)?|({_MONTHS})[- ]\d\d|\d{{4}}-\d\d-\d\d.*"
+    r"|\d\d?[/.]\d\d?[/.]\d{2,4})$"
 )
 
 
@@ -116,11 +116,12 @@ class Repeats:
 
     def __init__(self, ids: pd.Index) -> None:
         self.exist = not ids.is_unique
-        codes, self.unique = ids.factorize() if self.exist else ([], ids)
-        self._codes = np.asarray(codes, int)
-        turns = pd.Series(self._codes).groupby(self._codes).cumcount() if self.exist else pd.Series([0])
-        self._turns = list(turns.groupby(turns).indices.values())  # each id's first column, its second...
-        self.repeated = self.unique[self._codes[self._turns[1]] if self.exist else []]
+        self.unique, self.repeated = ids, ids[:0]
+        if self.exist:
+            self._codes, self.unique = ids.factorize()
+            turns = pd.Series(self._codes).groupby(self._codes).cumcount()
+            self._turns = list(turns.groupby(turns).indices.values())  # each id's first column, its second...
+            self.repeated = self.unique[self._codes[self._turns[1]]]
 
     def merge(self, values: np.ndarray, add: bool = False) -> np.ndarray:
         """A column for each `unique` id: the sum of its columns if `add`, or else each sample's highest."""
@@ -134,6 +135,6 @@ class Repeats:
         return merged
 
 
-def excel_dates(ids: Iterable[str]) -> list[str]:
+def excel_dates(ids: Sequence[str] | pd.Index) -> list[str]:
     """The ids that look like what Excel makes of SEPT2 or MARCH1."""
-    return list(filter(_DATE.fullmatch, ids))
+    return [ids[at] for at in np.flatnonzero(matching(ids, _DATE)).tolist()]

@@ -108,14 +108,14 @@ class ExpressionFile:
 
         ids = self._matrix.genes
         self._is_array = self._matrix.is_array or self._mostly(ARRAY_PROBE)
-        self._listed = np.flatnonzero((ids != "") & ~summary_rows(ids))
+        self._listed = np.flatnonzero(~(is_unnamed := ids.to_numpy() == "") & ~summary_rows(ids))
         genes_of = self._map_in_file() if probes is None else self._if_needed(genes_of, Path(probes))
         self._columns, names = self._mapped(genes_of, chosen_probes or {}) if genes_of else self._unmapped()
         self._repeats = Repeats(pd.Index(names, dtype=object))
         self.genes = self._repeats.unique
         if self._known:
             refuse_other_species(self.genes.tolist(), self._known, str(self.path))
-        self._report_odd_ids(n_unnamed=int((ids == "").sum()))
+        self._report_odd_ids(n_unnamed=int(is_unnamed.sum()))
 
     @cached_property
     def scale(self) -> str:
@@ -177,8 +177,8 @@ class ExpressionFile:
         return frame
 
     def _mostly(self, pattern: str) -> bool:
-        ids = self._matrix.genes
-        return bool(ids[:: len(ids) // 100 + 1].str.fullmatch(pattern).mean() > 0.5)
+        some = self._matrix.genes.to_numpy()[:: len(self._matrix.genes) // 100 + 1]
+        return 2 * sum(bool(re.fullmatch(pattern, name)) for name in some) > len(some)
 
     @cached_property
     def _adds_up(self) -> bool:
@@ -191,10 +191,13 @@ class ExpressionFile:
     def _named(self, ids: Iterable[str]) -> list[str]:
         return gene_names(ids, self._known) if self._as_symbols else list(ids)
 
-    def _unmapped(self) -> tuple[np.ndarray, list[str]]:
+    def _unmapped(self) -> tuple[np.ndarray, Sequence[str]]:
         """The columns to read, and the gene of each."""
-        ids = self._matrix.genes[self._listed].tolist()
-        names = self._named(ids)
+        ids = self._matrix.genes
+        ids = ids if len(ids) == len(self._listed) else ids[self._listed]
+        if not self._as_symbols:
+            return self._listed, ids
+        names = self._named(ids := ids.tolist())
         self.renamed = {old: new for old, new in zip(ids, names, strict=True) if old != new}
         self.probes = {self.renamed.get(gene, gene): probe for gene, probe in self.probes.items()}
         return self._listed, names
@@ -218,7 +221,7 @@ class ExpressionFile:
 
     def _checked_samples(self) -> pd.Index:
         samples = self._matrix.samples
-        if not len(samples) or (self._matrix.genes == "").all():
+        if not len(samples) or not any(self._matrix.genes):
             raise UserError(f"{self.path} holds no samples, or no genes with ids. Check that it is whole.")
         if (samples == "").any():
             raise UserError(
@@ -274,7 +277,7 @@ class ExpressionFile:
             log.info(
                 "%s: %d genes are repeated (%s); %s.", self.path, len(repeated), examples(repeated), rule
             )
-        if dates := excel_dates(self.genes.tolist()):
+        if dates := excel_dates(self.genes):
             message = (
                 "%s: Excel has turned gene symbols into dates (%s). Restore them, or they match nothing."
             )

@@ -129,7 +129,7 @@ def detect_scale(frame: pd.DataFrame, source: str, recorded: str = "auto") -> st
     if np.mean([_is_scaled_counts(sample) for sample in _some(values)]) > 0.5:
         return "counts"
     is_sequenced = n_zeros > _STRAYS * n_values and are_genes(list(map(str, frame.columns)))
-    return "normalised" if is_sequenced or _is_per_million(_some(values)) else "linear"
+    return "normalised" if is_sequenced or _is_per_million(_some(values), 0.002) else "linear"
 
 
 def _some(values: np.ndarray) -> np.ndarray:
@@ -151,15 +151,19 @@ def _is_scaled_counts(sample: np.ndarray) -> bool:
     return len(multiples) >= 8 and bool((np.abs(multiples - np.rint(multiples)) < 0.1).all())
 
 
-def _is_per_million(linear: np.ndarray) -> bool:
-    return bool(abs(np.median(np.nansum(linear, axis=1)) / _MILLION - 1) < 0.02)
+def _is_per_million(linear: np.ndarray, tolerance: float) -> bool:
+    return bool(abs(np.median(np.nansum(linear, axis=1)) / _MILLION - 1) < tolerance)
 
 
 def _base(logs: np.ndarray) -> str:
-    """log2, unless the values are too low for that, and add up to a million in another base."""
-    if np.nanmax(logs, initial=0) < math.log(_MILLION) and looks_shrunk(logs):
-        totals = {name: _is_per_million(base ** logs.astype(float) - 1) for name, base in _BASES.items()}
-        return next(filter(totals.get, totals), "log2")
+    """log2, unless another base turns the values back into counts, or low ones into a million a sample."""
+    from_zero = [sample for sample in _some(logs) if np.fmin.reduce(sample) == 0]
+    are_low = np.nanmax(logs, initial=0) < math.log(_MILLION) and looks_shrunk(logs)
+    for scale, base in _BASES.items():
+        if 2 * sum(_is_scaled_counts(base**sample - 1) for sample in from_zero) > len(_some(logs)):
+            return scale
+        if are_low and _is_per_million(base ** logs.astype(float) - 1, 0.02):
+            return scale
     return "log2"
 
 

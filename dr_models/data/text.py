@@ -157,7 +157,9 @@ def made_unique(names: Iterable[str]) -> list[str]:
 
 def matching(names: Any, pattern: str) -> np.ndarray:
     """Which names the regular expression is found in; quick for many names."""
-    return pc.match_substring_regex(pa.array(names, pa.string()), pattern).to_numpy(zero_copy_only=False)
+    return pc.match_substring_regex(pa.array(np.asarray(names, object), pa.string()), pattern).to_numpy(
+        zero_copy_only=False
+    )
 
 
 def is_number(cell: str) -> bool:

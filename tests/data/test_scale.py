@@ -82,6 +82,14 @@ def test_other_logs_of_values_per_million_are_converted(log2_cpm, base):
     np.testing.assert_allclose(load_study(expected / np.log2(base)).expression, expected)
 
 
+@pytest.mark.parametrize("base", [2, np.e, 10])
+def test_the_base_of_logged_counts_shows_in_their_steps(counts, base):
+    expected = np.log2(counts / 1.3 + 1)
+    np.testing.assert_allclose(
+        load_study((expected / np.log2(base)).round(4)).expression, expected, atol=2e-4
+    )
+
+
 @pytest.mark.parametrize(
     ("change", "cause", "stated"),
     [(lambda x: x - x.mean(), "ratios or centred", None), (lambda x: x * np.log(2), "ln or log10", "ln")],

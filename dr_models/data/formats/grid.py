@@ -162,12 +162,16 @@ def _describes_genes(key: str) -> int:
 
 def _id_column(text: dict[str, np.ndarray]) -> str | None:
     """The first column that mostly differs from row to row, passing over row numbers and patients."""
-    varied = [name for name, cells in text.items() if 2 * len(set(cells)) > len(cells)]
+    varied = [name for name, cells in text.items() if _is_varied(cells[:1000]) or _is_varied(cells)]
     if len(varied) > 1 and varied[1] == list(text)[1] and _is_row_numbers(varied[0], text[varied[0]]):
         return varied[1]
     if varied and is_patient_column(name_key(varied[0])):
         return next((name for name in varied if name_key(name).startswith("sample")), varied[0])
     return next(iter(varied or filter(kinds.is_annotation, text)), None)
+
+
+def _is_varied(cells: np.ndarray) -> bool:
+    return 2 * len(set(cells)) > len(cells)
 
 
 def _is_row_numbers(name: str, cells: np.ndarray) -> bool:
@@ -178,7 +182,7 @@ def _is_row_numbers(name: str, cells: np.ndarray) -> bool:
 
 def _gene_likeness(ids: pd.Index, hints: Hints) -> float:
     """From 1 if all ids are those of genes to -1 if all are those of samples."""
-    some = ids[:: len(ids) // 1000 + 1].tolist()
+    some = ids[:: len(ids) // 400 + 1].tolist()
     # Samples that are merely numbered would pass for Entrez ids.
     known = [key in hints.genes and not (key.isdigit() and int(key) <= len(ids)) for key in gene_keys(some)]
     scores = [

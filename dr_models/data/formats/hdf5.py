@@ -81,7 +81,12 @@ def _dense_reader(opened: Opener, name: str, genes_in_rows: bool = False) -> Cal
             if genes_in_rows and stored.chunks and stored.chunks[1] == 1:
                 # Sample by sample, each chunk lands in one piece, and no other is unpacked.
                 numbers = np.arange(stored.shape[1])[rows]
-                return _floats(np.stack([stored[:, number] for number in numbers]))
+                values = np.empty(
+                    (len(numbers), len(stored)), np.float64 if stored.dtype == "f8" else np.float32
+                )
+                for row, number in enumerate(numbers):
+                    values[row] = stored[:, number]
+                return values
             return _floats(spanning(lambda run: stored[:, run].T if genes_in_rows else stored[run])(rows))
 
     return read

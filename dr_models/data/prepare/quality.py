@@ -11,7 +11,6 @@ import pandas as pd
 from dr_models.data.accessions import accession
 from dr_models.data.fingerprints import fingerprint, first_copies, row_digests, sure_copies
 from dr_models.data.patients import linked
-from dr_models.data.scale import negative_share
 from dr_models.data.text import made_unique
 
 MIN_COVERAGE = 0.25  # the share of the compendium's genes that a sample must have
@@ -53,8 +52,7 @@ def survey(blocks: Iterable[np.ndarray], genes: list[str]) -> Survey:
         n_measured = np.count_nonzero(measured, axis=1)
         coverage.append(n_measured / len(genes))
         is_low = known.sum(axis=1) < 2 * n_measured  # log CPM has negative values too, but a higher mean
-        is_low[is_low] = negative_share(values[is_low]) > 0.25
-        centred.append(is_low)
+        centred.append(is_low & (np.count_nonzero(values < 0, axis=1) > 0.25 * n_measured))
         sums += known.sum(axis=0)
         counts += len(values) if is_whole else measured.sum(axis=0)
     means = (sums / counts).astype(np.float32)
