@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from measure import DR_MODELS, SHARED, WORK, print_table, run_parts, run_process, timed
 
-from dr_models import read_expression
+from dr_models import UserError, load_encoder, load_study, read_expression
 from dr_models.data.fingerprints import TOLERANCE, find_copies, fingerprint, first_copies, roughness
 from dr_models.data.genes import align_genes
 from dr_models.data.scale import to_log2
@@ -126,19 +126,24 @@ def archs4(n_chosen: int = 5000, n_genes: int = 67_186) -> None:
     )
 
 
-def encode() -> None:
-    """100 samples through an autoencoder of the default size, trained for one epoch on the real studies."""
+def trained(name: str, inputs: list[Path | str], *settings: str) -> Path:
+    """The folder of an encoder of what `prepare` makes of these inputs."""
     HERE.mkdir(parents=True, exist_ok=True)
-    encoder = HERE / "checkpoints" / "ae" / "encoder"
-    if not encoder.exists():
-        genes = STUDIES / "common_genes.txt"
+    if not (encoder := HERE / "checkpoints" / name / "encoder").exists():
         commands: list[list[str | Path]] = [
-            ["prepare", *sorted(STUDIES.glob("*.h5")), "--genes", genes, "-o", "real.h5", "--overwrite"],
-            ["train", "model=ae", "data.path=real.h5", "name=ae", "trainer.max_epochs=1"],
-            ["evaluate", "run=checkpoints/ae"],
+            ["prepare", *inputs, "-o", f"{name}.h5", "--overwrite"],
+            ["train", *settings, f"data.path={name}.h5", f"name={name}"],
+            ["evaluate", f"run=checkpoints/{name}"],
         ]
         for command in commands:
             subprocess.run([DR_MODELS, *command], cwd=HERE, check=True, capture_output=True)
+    return encoder
+
+
+def encode() -> None:
+    """100 samples through an autoencoder of the default size, trained for one epoch on the real studies."""
+    studies = [*sorted(STUDIES.glob("*.h5")), f"--genes={STUDIES / 'common_genes.txt'}"]
+    encoder = trained("ae", studies, "model=ae", "trainer.max_epochs=1")
     read_expression(STUDIES / "TCGA-HNSC.h5").head(100).T.round(3).to_csv(HERE / "study.tsv", sep="\t")
     inputs: dict[str, list[str | Path]] = {
         "100 samples, TSV": [HERE / "study.tsv"],
@@ -197,6 +202,32 @@ def duplicates() -> None:
     print_table("Copies found among the real samples", rows)
 
 
+def scales() -> None:
+    """What becomes of real studies on other scales, through a PCA of them all."""
+    ratios = ("GSE1992", "GSE4335", "GSE51088", "Tomlins2007", "GSE30528", "GSE62525")
+    paths = [*sorted(STUDIES.glob("*.h5")), *sorted(STUDIES.with_name("cohorts").glob("*.h5"))]
+    paths = [path for path in paths if path.stem not in ratios]
+    folder = trained("pca", paths, "model=pca", "model.n_latent=64")
+    encoder, outcomes = load_encoder(folder), []
+    for path in paths:
+        log2 = load_study(path).expression[:30].astype(float)
+        log2.attrs = {}
+        forms = {
+            "log2": log2,
+            "ln": log2 * np.log(2),
+            "log10": log2 * np.log10(2),
+            "centred": log2 - log2.mean(),
+        }
+        for form, values in (forms | {"standardised": forms["centred"] / (log2.std() + 1e-9)}).items():
+            try:
+                encoder.transform(found := load_study(values).expression)
+                outcomes.append((form, "right" if np.allclose(found, log2, atol=0.02) else "wrong"))
+            except UserError:
+                outcomes.append((form, "refused"))
+    counts = pd.crosstab(*map(np.array, zip(*outcomes, strict=True))).rename_axis("values").reset_index()
+    print_table("Studies on other scales", counts.to_dict("records"))
+
+
 def duplicates_scaling() -> None:
     rows = []
     for n_samples in (14_000, 140_000):
@@ -213,4 +244,4 @@ def duplicates_scaling() -> None:
 
 if __name__ == "__main__":
     logging.disable(logging.INFO)
-    run_parts(text, encode, prepare, archs4, duplicates, duplicates_scaling)
+    run_parts(text, encode, prepare, archs4, scales, duplicates, duplicates_scaling)
