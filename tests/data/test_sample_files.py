@@ -133,6 +133,12 @@ def test_a_broken_file_stops_its_folder(write, counts, spoil, cause, tmp_path):
         load_study(tmp_path / "study")
 
 
+@pytest.mark.parametrize("first", ["5S_rRNA\t12\t", "5S_rRNA\tNA\t", "Aaas\t12\t"])
+def test_the_first_gene_of_a_file_without_a_header_is_kept(write, first):
+    found = read_expression(write("a.txt", f"{first}\nTP53\t7\t\nMYC\t0\t\n"))
+    assert list(found.columns) == [first.split()[0], "TP53", "MYC"] and list(found.index) == ["a"]
+
+
 def test_whole_studies_in_a_list_and_an_empty_folder_are_explained(write, counts, tmp_path):
     with pytest.raises(UserError, match=r"holds 3 samples.*prepare"):
         load_study([write("a.tsv", counts[:3]), write("b.tsv", counts[3:])])

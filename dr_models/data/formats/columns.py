@@ -47,7 +47,7 @@ _DEEPEST_EDGE = 500  # annotations before or after the genes
 
 # Results of DESeq2, edgeR and limma, and what Illumina's and Affymetrix's software puts beside a signal.
 _STATISTIC = re.compile(
-    r"(^|[^a-z0-9])(base.?mean.?|log.?2?.?(fold.?change|fc|cpm)|fold.?change|lfcse|ave.?expr|p.?val(ue)?s?"
+    r"(^|[^a-z0-9])(base.?mean.?|log.?2?.?(fold.?change|fc|cpm)|fold.?change|lfc.?se|ave.?expr|p.?val(ue)?s?"
     r"|p.?adj(ust(ed)?)?|adj.?p(.?val(ue)?)?|[qs].?val(ue)?|fdr|detection(.?p(.?val(ue)?)?)?|abs.call|avg.nbeads"
     r"|bead.std(err|ev)|array.stdev|narrays|(min|max).signal)([^a-z0-9]|$)",
     re.IGNORECASE,

@@ -70,7 +70,7 @@ def _lay_out(path: Path, rows: list[Row], decimal_comma: bool = False) -> tuple[
     """The table that these first rows begin, and the row at which its values start."""
     at = text.find_header(rows)
     header, start = rows[at] if rows else [], at + 1
-    if names := quantifiers.missing_header(header):
+    if names := quantifiers.missing_header(rows[at:]):
         header, start = names, at
     # Below the samples' ids may come their groups, or what each column measures.
     subheaders = []
@@ -83,10 +83,9 @@ def _lay_out(path: Path, rows: list[Row], decimal_comma: bool = False) -> tuple[
 def _is_subheader(header: Row, rows: list[Row]) -> bool:
     if len(rows) < 2 or len(rows[0]) < len(header) or rows[0] == header or not any(map(text.is_data, rows)):
         return False
-    cells = rows[0][1:]
-    return not any(map(text.is_number, cells)) and any(
-        cell.lower() not in text.MISSING for cell in cells[-1:]
-    )
+    cells = rows[0][1 : text.filled_width(header) + 1]
+    last = cells[max(text.filled_width(header) - 2, 0) :]  # not just text about the first gene
+    return not any(map(text.is_number, cells)) and any(cell.lower() not in text.MISSING for cell in last)
 
 
 def _head(path: Path, file: IO[str], lines: list[str]) -> list[str]:
@@ -133,7 +132,7 @@ class _Table:
         self._parse = NumberParser(decimal_comma)
         if not one_short and _is_first_row_of_values(header):
             raise UserError(f"{path} starts with values ({', '.join(header[:3])}). Add a header row of ids.")
-        if example := thousands_point([cell for row in rows[:40] for cell in row[1:10]], least=20):
+        if example := thousands_point([cell for row in rows[:40] for cell in row[1:10]], least=5):
             raise UserError(
                 f"{path}: the point in '{example}' seems to mark thousands. Save numbers without it."
             )

@@ -71,6 +71,8 @@ class Grid:
         if quantifiers.is_one_sample(columns[~is_statistic][:30].tolist()):
             return self._as_one_sample(rows, np.flatnonzero(~is_statistic), notes)
         if (hints.orientation or self._orientation(rows, columns, hints)) == SAMPLES_IN_ROWS:
+            if self.subheaders:
+                log.warning("%s: left out rows that hold no number: %s.", self.path, examples(self.subheaders))
             return self._with_annotations_apart(rows, columns, self.values, hints, annotations=notes)
         return self._with_genes_in_rows(rows, is_statistic, notes, hints)
 

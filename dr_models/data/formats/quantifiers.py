@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from dr_models.data.text import Row, is_number, matching, name_key
+from dr_models.data.text import MISSING, Row, filled_width, is_number, matching, name_key
 
 # Columns that measure expression, as `name_key` leaves their names, best first; and the scale of each.
 MEASURES = {
@@ -47,6 +47,7 @@ _SUMMARY_ROWS = (
     r"^(__.*|X__.*|N_(unmapped|multimapping|noFeature|ambiguous)"
     r"|no_feature|ambiguous|too_low_aQual|not_aligned|alignment_not_unique)$"
 )
+_HEADING = re.compile(r"(?i)(genes?|probes?|feature|transcript|id|name|symbol|ensembl|entrez)(\D.*)?|.*[_. ]ids?|[vx]1?|")
 _STRANDS = ["unstranded", "stranded_first", "stranded_second"]
 _STRANDED = 0.8  # the share of the reads on one strand that shows a stranded library
 
@@ -80,19 +81,18 @@ def sample_name(path: Path) -> str:
     return stem or (tool[1] if tool else path.absolute().parent.name)
 
 
-def missing_header(first_row: Row) -> Row | None:
-    """The header that STAR and HTSeq do not write, if this is the first row of one of their files."""
-    if len(first_row) == 4 and first_row[0] == "N_unmapped":
+def missing_header(rows: list[Row]) -> Row | None:
+    """The header that STAR and HTSeq do not write, if these are the first rows of one of their files."""
+    width = max(map(filled_width, rows[:5]), default=0)
+    if width == 4 and any(row[:1] == ["N_noFeature"] for row in rows[:3]) and is_number(rows[0][-1] or rows[0][1]):
         return ["gene_id", *_STRANDS]
-    if len(first_row) in (2, 3) and is_number(first_row[-1]) and _is_a_genes_row(first_row[:-1]):
-        return [*["gene_id", "gene_name"][: len(first_row) - 1], "value"]
-    return None
-
-
-def _is_a_genes_row(ids: Row) -> bool:
-    """A header may name its one sample with a number, but starts with a word like gene, or nothing."""
-    is_heading = re.fullmatch(r"(?i)((gene|probe|feature|transcript)s?.?)?(id.*|name|symbol)?|x", ids[0])
-    return not is_heading and not any(map(is_number, ids[1:]))
+    if width not in (2, 3) or len(rows[0]) < width or _HEADING.fullmatch(rows[0][0]):
+        return None
+    gene, *names, value = rows[0][:width]
+    # A header may name its one sample with a number, but then it starts with a word like gene, or nothing.
+    is_genes_row = is_number(value) or value.lower() in MISSING or re.search(r"\d", gene)
+    has_one_number = not any(is_number(row[1]) for row in rows[:5] if len(row) > 1) if names else True
+    return [*["gene_id", "gene_name"][: width - 1], "value"] if is_genes_row and has_one_number else None
 
 
 def is_one_sample(columns: list[str]) -> bool:
