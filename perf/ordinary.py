@@ -11,7 +11,7 @@ from pytorch_optimizer import Ranger
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from dr_models.dataset.batches import Batch
+from dr_models.compendium.batches import Batch
 from dr_models.models.gradient import GradientModel
 
 WARM_UP = 3  # steps

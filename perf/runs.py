@@ -10,15 +10,15 @@ import torch
 from measure import SHARED, WORK
 
 from dr_models.cli.settings import compose_settings
+from dr_models.compendium.matrix import SplitMatrix
+from dr_models.compendium.survey import survey
 from dr_models.data.prepare.build import prepare
 from dr_models.data.simulate import Simulation, count_programs
-from dr_models.dataset.cache import Cache
-from dr_models.dataset.matrix import Matrix
-from dr_models.dataset.survey import survey
 from dr_models.evaluation.run import evaluate_run
 from dr_models.models.base import Job
 from dr_models.models.catalogue import make_model
 from dr_models.numerics.ranks import ALONE
+from dr_models.storage.cache import Cache
 from dr_models.training.folder import RunFolder
 from dr_models.training.run import train
 
@@ -75,7 +75,7 @@ def reopen(folder: RunFolder) -> Any:
     settings, checkpoint = folder.settings(), folder.load("last")
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     found = survey(Path(settings["data"]["path"]), Cache(CACHE))
-    matrix = Matrix(found, folder.parts(found), Cache(CACHE), device, checkpoint.inherited())
+    matrix = SplitMatrix(found, folder.parts(found), Cache(CACHE), device, checkpoint.scaling())
     model = make_model(settings["model"])
     model.network = checkpoint.network()
     model.attach(Job(matrix, 0, ALONE, folder.path, lambda n_bytes: False, lambda: None))

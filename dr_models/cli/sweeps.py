@@ -14,9 +14,9 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from dr_models.cli.main import show_log
+from dr_models.sweeps.trials import parallel_trials, rank_trials, run_trial, train_or_score
 from dr_models.training.folder import RUNS, RunFolder
 from dr_models.training.signals import pass_signals_on
-from dr_models.training.sweep import parallel_trials, rank_trials, run_trial, train_or_score
 
 log = logging.getLogger(__name__)
 

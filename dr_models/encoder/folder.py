@@ -14,7 +14,7 @@ from dr_models.encoder import samples
 from dr_models.errors import UserError
 from dr_models.files import atomic
 from dr_models.networks.base import Network
-from dr_models.networks.catalogue import restore_network
+from dr_models.networks.registry import restore_network
 from dr_models.numerics.scaler import Scaler
 
 FORMAT_VERSION = 1

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dr_models.dataset.complete import complete_block
-from dr_models.dataset.matrix import Matrix
-from dr_models.dataset.splits import Part
+from dr_models.compendium.complete import complete_block
+from dr_models.compendium.matrix import SplitMatrix
+from dr_models.compendium.splits import Part
 from dr_models.networks.base import Network
 from dr_models.numerics.correlation import (
     Differences,
@@ -22,12 +22,12 @@ from dr_models.numerics.correlation import (
 class PartCorrelations:
     """The correlations within one part, among the rows and genes in which nothing was filled in."""
 
-    def __init__(self, matrix: Matrix, part: Part, rows: np.ndarray, genes: np.ndarray) -> None:
+    def __init__(self, matrix: SplitMatrix, part: Part, rows: np.ndarray, genes: np.ndarray) -> None:
         self._matrix, self._part, self._rows, self._genes = matrix, part, rows, genes
         self.is_complete = np.isin(matrix.indices(part), rows)
 
     @classmethod
-    def by_part(cls, matrix: Matrix, representative: bool = False) -> dict[Part, "PartCorrelations"]:
+    def by_part(cls, matrix: SplitMatrix, representative: bool = False) -> dict[Part, "PartCorrelations"]:
         """All on the same genes. Each computes its correlations when first asked, and then holds them."""
         parts = (Part.TRAINING, Part.VALIDATION, Part.TEST)
         complete, genes = complete_block(matrix, [matrix.indices(part) for part in parts], representative)

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from dr_models import __version__
+from dr_models.compendium.matrix import SplitMatrix
+from dr_models.compendium.splits import Part
 from dr_models.data.coverage import MIN_COVERAGE
-from dr_models.dataset.matrix import Matrix
-from dr_models.dataset.splits import Part
 from dr_models.encoder import activity
 from dr_models.encoder.folder import ONNX, write_encoder
 from dr_models.encoder.onnx import to_onnx
@@ -28,7 +28,7 @@ def export_encoder(
     settings: dict[str, Any],
     architecture: dict[str, Any],
     network: Network,
-    matrix: Matrix,
+    matrix: SplitMatrix,
     metrics: dict[str, Any],
     onnx: bool,
 ) -> None:
@@ -68,7 +68,7 @@ def export_encoder(
     write_encoder(run.path / "encoder", config, network, matrix.scaler, TrainingSamples.read(run.path), files)
 
 
-def _latents(network: Network, matrix: Matrix, rows: np.ndarray) -> Iterator[np.ndarray]:
+def _latents(network: Network, matrix: SplitMatrix, rows: np.ndarray) -> Iterator[np.ndarray]:
     if isinstance(network, AxesNetwork):  # training left its scores in the cache
         scores = matrix.scores(network.axes)
         blocks = (network.encode_scores(matrix.on_device(scores[b, :-1])) for b in matrix.blocks(rows))

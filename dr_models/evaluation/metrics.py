@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from dr_models.dataset.matrix import Matrix
-from dr_models.dataset.splits import Part
+from dr_models.compendium.matrix import SplitMatrix
+from dr_models.compendium.splits import Part
 from dr_models.evaluation.correlations import PartCorrelations
 from dr_models.evaluation.reconstruction import Reconstruction, reconstruct
 from dr_models.networks.base import Network
@@ -46,7 +46,7 @@ class Evaluation:
 
 
 @torch.no_grad()
-def evaluate_network(network: Network, matrix: Matrix, seed: int) -> Evaluation:
+def evaluate_network(network: Network, matrix: SplitMatrix, seed: int) -> Evaluation:
     pca = network if isinstance(network, Orthogonal) else _pca(matrix, network.n_latent)
     is_generative = isinstance(network, VariationalAutoencoder)
     complete = PartCorrelations.by_part(matrix)
@@ -67,7 +67,7 @@ def evaluate_network(network: Network, matrix: Matrix, seed: int) -> Evaluation:
     return evaluation
 
 
-def _pca(matrix: Matrix, n_latent: int) -> Orthogonal:
+def _pca(matrix: SplitMatrix, n_latent: int) -> Orthogonal:
     axes = matrix.principal_axes(n_latent).axes
     network = Orthogonal(axes.shape[1], len(axes))
     network.axes = axes
@@ -76,7 +76,7 @@ def _pca(matrix: Matrix, n_latent: int) -> Orthogonal:
 
 def _score(
     network: Network,
-    matrix: Matrix,
+    matrix: SplitMatrix,
     rows: np.ndarray,
     real: PartCorrelations,
     floor: Differences | None,

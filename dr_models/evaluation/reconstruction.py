@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dr_models.dataset.matrix import Matrix
+from dr_models.compendium.matrix import SplitMatrix
 from dr_models.networks.base import Network
 from dr_models.networks.variational import VariationalAutoencoder, kl_divergence
 
@@ -22,7 +22,7 @@ class Reconstruction:
     kl: float | None
 
 
-def reconstruct(network: Network, matrix: Matrix, rows: np.ndarray) -> Reconstruction:
+def reconstruct(network: Network, matrix: SplitMatrix, rows: np.ndarray) -> Reconstruction:
     by_gene = torch.zeros(len(matrix.genes), dtype=torch.float64, device=matrix.device)
     by_sample, latents, divergences = [], [], []
     for block in matrix.blocks(rows):

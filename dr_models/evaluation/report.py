@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from dr_models.dataset.matrix import Matrix
-from dr_models.dataset.splits import Part
+from dr_models.compendium.matrix import SplitMatrix
+from dr_models.compendium.splits import Part
 from dr_models.errors import examples
 from dr_models.evaluation import figures
 from dr_models.evaluation.metrics import HELD_OUT, Evaluation
@@ -59,7 +59,7 @@ def write_report(
     path: Path,
     metrics: dict[str, Any],
     evaluation: Evaluation,
-    matrix: Matrix,
+    matrix: SplitMatrix,
     history: list[dict[str, float]],
     details: dict[str, Any],
 ) -> None:

@@ -6,14 +6,14 @@ from typing import Any
 
 import torch
 
-from dr_models.dataset.cache import Cache
-from dr_models.dataset.matrix import Matrix
-from dr_models.dataset.survey import survey
+from dr_models.compendium.matrix import SplitMatrix
+from dr_models.compendium.survey import survey
 from dr_models.errors import UserError, import_extra
 from dr_models.evaluation.export import export_encoder
 from dr_models.evaluation.metrics import Evaluation, evaluate_network
 from dr_models.evaluation.report import metrics_table, training_verdict, write_report
 from dr_models.files import write_json
+from dr_models.storage.cache import Cache
 from dr_models.training.devices import choose_accelerator
 from dr_models.training.folder import RunFolder, single_values
 
@@ -34,7 +34,7 @@ def evaluate_run(
         if not data_path.exists():
             raise UserError(f"The run's compendium {data_path} is gone. Say where it is with data.path.")
     found = survey(data_path, Cache(cache))
-    matrix = Matrix(found, run.parts(found), Cache(cache), device, best.inherited())
+    matrix = SplitMatrix(found, run.parts(found), Cache(cache), device, best.scaling())
     network = best.network().to(device).requires_grad_(False).eval()
 
     evaluation = evaluate_network(network, matrix, settings["seed"])

@@ -5,7 +5,7 @@ from typing import Any
 from torch import Tensor
 
 from dr_models import checks
-from dr_models.dataset.batches import Batch
+from dr_models.compendium.batches import Batch
 from dr_models.models.base import supported_latents
 from dr_models.models.gradient import AxesModel, count_axes
 

@@ -8,8 +8,8 @@ from torch.func import functional_call
 from torch.nn.functional import softplus
 
 from dr_models import checks
-from dr_models.dataset.batches import Batch
-from dr_models.dataset.splits import Part
+from dr_models.compendium.batches import Batch
+from dr_models.compendium.splits import Part
 from dr_models.models.base import Job, supported_latents
 from dr_models.models.generation import GenerationProbe
 from dr_models.models.gradient import AxesModel, count_axes

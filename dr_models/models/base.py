@@ -10,11 +10,11 @@ import torch
 from pytorch_lightning import LightningModule
 from torch import Tensor
 
-from dr_models.dataset.batches import Batch, Batches, GeneExamples, ScoreExamples
-from dr_models.dataset.matrix import Matrix
-from dr_models.dataset.splits import Part
+from dr_models.compendium.batches import Batch, Batches, GeneExamples, ScoreExamples
+from dr_models.compendium.matrix import SplitMatrix
+from dr_models.compendium.splits import Part
 from dr_models.networks.base import Network
-from dr_models.networks.catalogue import build_network
+from dr_models.networks.registry import build_network
 from dr_models.numerics.ranks import Ranks
 
 log = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ _LEAST_GAIN = 5e-4
 class Job:
     """What a run gives its model."""
 
-    matrix: Matrix
+    matrix: SplitMatrix
     seed: int
     ranks: Ranks
     folder: Path

@@ -6,7 +6,7 @@ from typing import Any
 from tqdm import tqdm
 
 from dr_models import checks
-from dr_models.dataset.matrix import PartRows
+from dr_models.compendium.matrix import PartRows
 from dr_models.errors import UserError
 from dr_models.models.base import EncoderModel, Job
 from dr_models.numerics.ica import IcaSettings, RunRecord, consensus_ica

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dr_models.dataset.complete import complete_block
-from dr_models.dataset.matrix import Matrix
-from dr_models.dataset.splits import Part
+from dr_models.compendium.complete import complete_block
+from dr_models.compendium.matrix import SplitMatrix
+from dr_models.compendium.splits import Part
 from dr_models.networks.variational import VariationalAutoencoder
 from dr_models.numerics.correlation import differences, factor_strips
 
@@ -18,7 +18,7 @@ _ROWS, _GENES, _GENERATED = 1024, 384, 2048
 class GenerationProbe:
     """Some measured validation values, and fixed draws from the prior to compare with them."""
 
-    def __init__(self, matrix: Matrix, network: VariationalAutoencoder) -> None:
+    def __init__(self, matrix: SplitMatrix, network: VariationalAutoencoder) -> None:
         rng = np.random.default_rng(0)
         (rows,), genes = complete_block(matrix, [matrix.indices(Part.VALIDATION)], representative=True)
         self.is_usable = len(rows) >= 3

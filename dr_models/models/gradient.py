@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from dr_models import checks
-from dr_models.dataset.batches import Batch, Batches, ScoreExamples
-from dr_models.dataset.splits import Part
+from dr_models.compendium.batches import Batch, Batches, ScoreExamples
+from dr_models.compendium.splits import Part
 from dr_models.models.base import EncoderModel, Job
+from dr_models.models.ranger import Ranger
 from dr_models.networks.axes import AxesNetwork
-from dr_models.numerics.ranger import Ranger
 
 
 class GradientModel(EncoderModel):

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from dr_models import checks
-from dr_models.dataset.matrix import Matrix
+from dr_models.compendium.matrix import SplitMatrix
 from dr_models.models.base import EncoderModel, Job, supported_latents
 from dr_models.numerics.varimax import varimax
 
@@ -41,7 +41,7 @@ class ProgramsModel(EncoderModel):
 class WithinStudies:
     """The training rows in log2 units, less their study's mean. A study of n rows weighs the root of n."""
 
-    def __init__(self, matrix: Matrix) -> None:
+    def __init__(self, matrix: SplitMatrix) -> None:
         self._matrix, self.shape = matrix, matrix.training.shape
         names = matrix.survey.compendium.samples["study"].iloc[matrix.training.indices]
         # Rows that are alone in their study are centred together, or nothing would be left of them.

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from dr_models.dataset.matrix import Inherited, Matrix
-from dr_models.dataset.splits import Part
+from dr_models.compendium.matrix import GeneScaling, SplitMatrix
+from dr_models.compendium.splits import Part
 from dr_models.errors import UserError
 from dr_models.models.base import EncoderModel
 from dr_models.models.gradient import GradientModel
@@ -38,9 +38,9 @@ def refuse_seen_exclusions(parts: np.ndarray, seen: np.ndarray) -> None:
         )
 
 
-def recentred(matrix: Matrix, parent: Checkpoint) -> Inherited:
+def recentred(matrix: SplitMatrix, parent: Checkpoint) -> GeneScaling:
     """Move the genes' means by what the parent's axes cannot express, since no training could learn that."""
-    inherited = parent.inherited()
+    inherited = parent.scaling()
     if (axes := parent["state_dict"].get("network.axes")) is None:
         return inherited
     training = matrix.indices(Part.TRAINING)

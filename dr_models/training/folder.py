@@ -15,14 +15,14 @@ import torch
 import yaml
 from filelock import FileLock, Timeout
 
-from dr_models.dataset.matrix import Inherited
-from dr_models.dataset.splits import Part
-from dr_models.dataset.survey import Survey
+from dr_models.compendium.matrix import GeneScaling
+from dr_models.compendium.splits import Part
+from dr_models.compendium.survey import Survey
 from dr_models.encoder import samples
 from dr_models.errors import UserError
 from dr_models.files import atomic, remove_drafts, write_json, write_table, write_text
 from dr_models.networks.base import Network
-from dr_models.networks.catalogue import restore_network
+from dr_models.networks.registry import restore_network
 from dr_models.numerics.scaler import Scaler
 
 RUNS = Path("checkpoints")
@@ -47,8 +47,8 @@ class Checkpoint:
         weights = {name.removeprefix("network."): tensor for name, tensor in self["state_dict"].items()}
         return restore_network(self["architecture"], weights)
 
-    def inherited(self) -> Inherited:
-        return Inherited(self["genes"], Scaler(**self["scaler"]))
+    def scaling(self) -> GeneScaling:
+        return GeneScaling(self["genes"], Scaler(**self["scaler"]))
 
 
 @dataclass(frozen=True)

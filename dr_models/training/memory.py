@@ -11,7 +11,7 @@ import torch
 from dr_models.errors import UserError
 from dr_models.models.base import EncoderModel
 from dr_models.models.gradient import GradientModel
-from dr_models.networks.catalogue import build_network
+from dr_models.networks.registry import build_network
 
 _CPU_COPY = 2**30  # above this, a private copy costs more than it saves over the shared memory map
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from pytorch_lightning import Trainer
 
-from dr_models.dataset.cache import Cache
-from dr_models.dataset.matrix import Matrix
-from dr_models.dataset.splits import Part, split_samples
-from dr_models.dataset.survey import Survey, survey
+from dr_models.compendium.matrix import SplitMatrix
+from dr_models.compendium.splits import Part, split_samples
+from dr_models.compendium.survey import Survey, survey
 from dr_models.encoder.samples import TrainingSamples
 from dr_models.errors import UserError
 from dr_models.models.base import EncoderModel
+from dr_models.storage.cache import Cache
 from dr_models.training import fine_tuning, memory
 from dr_models.training.folder import Checkpoint, RunFolder
 from dr_models.training.settings import refuse_changes
@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Origin:
-    matrix: Matrix
+    matrix: SplitMatrix
     budget: memory.Budget
     checkpoint: Checkpoint | None
     is_resumed: bool
@@ -70,9 +70,9 @@ def find_origin(
     log.info(
         "%s: %d training, %d validation and %d test samples of %d genes.", folder.path, *counts[:3], n_genes
     )
-    matrix = Matrix(found, parts, cache, device, checkpoint.inherited() if checkpoint else None)
+    matrix = SplitMatrix(found, parts, cache, device, checkpoint.scaling() if checkpoint else None)
     if parent and checkpoint:
-        matrix = Matrix(found, parts, cache, device, fine_tuning.recentred(matrix, checkpoint))
+        matrix = SplitMatrix(found, parts, cache, device, fine_tuning.recentred(matrix, checkpoint))
     if budget.may_hold(matrix.n_bytes):
         matrix.hold()
     return Origin(matrix, budget, checkpoint, is_continued)

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
-from dr_models.dataset.batches import Batch
+from dr_models.compendium.batches import Batch
 from dr_models.errors import UserError
 from dr_models.models.base import EncoderModel
 from dr_models.training.keeper import Keeper

@@ -14,7 +14,7 @@ from dr_models.data.fingerprints import fingerprint
 from dr_models.encoder.folder import write_encoder
 from dr_models.encoder.samples import TrainingSamples
 from dr_models.encoder.value_range import ValueRange
-from dr_models.networks.catalogue import restore_network
+from dr_models.networks.registry import restore_network
 from dr_models.numerics.scaler import Scaler
 
 GENES = [f"gene{number}" for number in range(200)]

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from dr_models.cli.settings import compose_settings
-from dr_models.dataset.batches import Batch
+from dr_models.compendium.batches import Batch
 from dr_models.models.base import Job
 from dr_models.models.catalogue import make_model
 from dr_models.numerics.ranks import ALONE

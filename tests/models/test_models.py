@@ -23,7 +23,7 @@ def test_fits_exports_reloads_and_repeats(model, fit, evaluate, compendium, tmp_
     assert list(run.path.glob("logs/events.*"))
 
     best, study = run.load("best"), read_expression(compendium)
-    inputs = best.inherited().scaler.double()(torch.tensor(study.to_numpy()))
+    inputs = best.scaling().scaler.double()(torch.tensor(study.to_numpy()))
     expected = best.network().double().encode(inputs).detach()
     torch.testing.assert_close(
         fit(model, name="again").load("best")["state_dict"], best["state_dict"], rtol=0, atol=0

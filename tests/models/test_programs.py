@@ -9,7 +9,7 @@ from dr_models.numerics.varimax import varimax
 
 def programs_in_log2(run):
     best = run.load("best")
-    return torch.nn.functional.normalize(best.network().filters[4:] / best.inherited().scaler.scale)
+    return torch.nn.functional.normalize(best.network().filters[4:] / best.scaling().scaler.scale)
 
 
 def test_varimax_recovers_disjoint_gene_sets():

@@ -15,14 +15,14 @@ from dr_models.benchmark.run import score_studies
 from dr_models.benchmark.settings import HARMONISATIONS, Settings
 from dr_models.benchmark.statistics import differences_from_genes
 from dr_models.benchmark.studies import LabelledStudy
+from dr_models.compendium.survey import survey
 from dr_models.data.fingerprints import fingerprint
 from dr_models.data.genes import align_genes
-from dr_models.dataset.cache import Cache
-from dr_models.dataset.survey import survey
 from dr_models.encoder.samples import TrainingSamples
 from dr_models.errors import UserError, examples
 from dr_models.evaluation.run import evaluate_run
 from dr_models.numerics.ranks import Ranks
+from dr_models.storage.cache import Cache
 from dr_models.training.folder import RUNS
 from dr_models.training.run import train
 from dr_models.training.settings import checked

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dr_models.dataset.matrix import Matrix
+from dr_models.compendium.matrix import SplitMatrix
 from dr_models.numerics.ranks import Ranks
 
 # A rank's inputs, and the function that sums the squared errors of its outputs over measured genes.
@@ -28,7 +28,7 @@ class Batch:
 class GeneExamples:
     """Inputs and outputs are standardised genes."""
 
-    def __init__(self, matrix: Matrix) -> None:
+    def __init__(self, matrix: SplitMatrix) -> None:
         self.matrix = matrix
         self.is_held = matrix.is_held
 
@@ -40,7 +40,7 @@ class GeneExamples:
 class ScoreExamples:
     """Inputs and outputs are scores on orthonormal axes; the error is still that of the genes."""
 
-    def __init__(self, matrix: Matrix, axes: Tensor, may_hold: Callable[[int], bool]) -> None:
+    def __init__(self, matrix: SplitMatrix, axes: Tensor, may_hold: Callable[[int], bool]) -> None:
         self.matrix = matrix
         self._axes = axes.to(matrix.device)
         self._stored = matrix.scores(axes)

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from dr_models.cli.settings import compose_settings
-from dr_models.training import sweep
+from dr_models.sweeps import trials as sweep
 from dr_models.training.folder import RunFolder
 
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from dr_models import UserError
-from dr_models.dataset.splits import Part, split_samples
+from dr_models.compendium.splits import Part, split_samples
 
 
 def table(n=400):

@@ -11,8 +11,8 @@ from tqdm import tqdm
 from dr_models.data.compendium import Compendium, open_compendium
 from dr_models.data.fingerprints import fingerprint, first_copies
 from dr_models.data.simulate import BUILT_IN, BUILT_IN_SAMPLES, Simulation
-from dr_models.dataset.cache import Cache, digest, load_arrays, save_arrays, save_blocks
 from dr_models.errors import UserError
+from dr_models.storage.cache import Cache, digest, load_arrays, save_arrays, save_blocks
 
 _NO_LOG2 = 100
 

@@ -44,7 +44,7 @@ def train_or_score(settings: dict[str, Any]) -> dict[str, Any]:
     """Train; and where rank_by names studies, keep them out of training and score the encoder on them."""
     if settings["rank_by"]["studies"] is None and not settings["rank_by"]["only"]:
         return train(settings)
-    from dr_models.training.transfer import train_and_score  # the benchmark takes seconds to import
+    from dr_models.sweeps.transfer import train_and_score  # the benchmark takes seconds to import
 
     return train_and_score(settings)
 

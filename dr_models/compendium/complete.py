@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dr_models.dataset.matrix import Matrix
+from dr_models.compendium.matrix import SplitMatrix
 
 _LEAST_ROWS, _LEAST_GENES = 20, 100
 _REPRESENTATIVE_POWER = 20  # losing 3% of the rows is then as bad as losing half of the genes
 
 
 def complete_block(
-    matrix: Matrix, row_sets: Sequence[np.ndarray], representative: bool = False
+    matrix: SplitMatrix, row_sets: Sequence[np.ndarray], representative: bool = False
 ) -> tuple[list[np.ndarray], np.ndarray]:
     """The rows of each set, and the genes, that leave most measured values to the set that fares worst.
 

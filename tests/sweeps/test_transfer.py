@@ -9,7 +9,7 @@ from dr_models.benchmark.run import score_encoders
 from dr_models.benchmark.settings import Settings
 from dr_models.cli.settings import compose_settings
 from dr_models.data.compendium import open_compendium
-from dr_models.training.sweep import rank_trials, run_trial, train_or_score
+from dr_models.sweeps.trials import rank_trials, run_trial, train_or_score
 
 
 @pytest.fixture

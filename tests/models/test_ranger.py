@@ -2,8 +2,8 @@ import pytest
 import torch
 from pytorch_optimizer import Ranger as LibraryRanger
 
+from dr_models.models.ranger import Ranger
 from dr_models.networks.layers import mlp
-from dr_models.numerics.ranger import Ranger
 
 
 @pytest.mark.parametrize("weight_decay", [0.0, 0.5])

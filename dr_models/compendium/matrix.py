@@ -11,17 +11,17 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from dr_models.compendium.scaling import fit_scaler
+from dr_models.compendium.splits import Part
+from dr_models.compendium.survey import Survey
 from dr_models.data.coverage import check_coverage
 from dr_models.data.genes import align_genes
-from dr_models.dataset.cache import Cache, digest, save_blocks
-from dr_models.dataset.scaling import fit_scaler
-from dr_models.dataset.splits import Part
-from dr_models.dataset.survey import Survey
 from dr_models.errors import examples
 from dr_models.numerics.fill import infer_factors
 from dr_models.numerics.pca import PrincipalAxes, Rows, gram_matrix, principal_axes
 from dr_models.numerics.ranks import ALONE, Ranks
 from dr_models.numerics.scaler import Scaler
+from dr_models.storage.cache import Cache, digest, save_blocks
 
 log = logging.getLogger(__name__)
 
@@ -31,14 +31,14 @@ _FEW_AXES, _MANY_AXES = 640, 2048  # one PCA serves every model up to such a siz
 
 
 @dataclass(frozen=True)
-class Inherited:
+class GeneScaling:
     """The genes and scaling of an earlier run, which its weights depend on."""
 
     genes: list[str]
     scaler: Scaler
 
 
-class Matrix:
+class SplitMatrix:
     """Gives any rows on `device`: from a copy there after `hold`, else from the shared memory map."""
 
     def __init__(
@@ -47,7 +47,7 @@ class Matrix:
         parts: np.ndarray,
         cache: Cache,
         device: torch.device,
-        inherited: Inherited | None = None,
+        inherited: GeneScaling | None = None,
     ) -> None:
         self.survey, self.parts, self.cache, self.device = survey, parts, cache, device
         self._held: tuple[Tensor, Tensor | None] | None = None
@@ -232,9 +232,9 @@ class Matrix:
 
 @dataclass(frozen=True)
 class PartRows:
-    """Some rows of a Matrix, as the streamed numerics take them; `weights` multiply the genes."""
+    """Some rows of a SplitMatrix, as the streamed numerics take them; `weights` multiply the genes."""
 
-    matrix: Matrix
+    matrix: SplitMatrix
     indices: np.ndarray
     weights: Tensor | None = None
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from dr_models import UserError
-from dr_models.dataset.splits import Part
+from dr_models.compendium.splits import Part
 from dr_models.training.folder import RunFolder
 
 

@@ -1,0 +1,1 @@
+"""What is kept on disk: checksums, versioned folders and the keyed cache."""
