@@ -6,7 +6,9 @@ defaults:
 run: ???              # a run's folder
 data:
   path: null          # where the run's compendium is now, if it has moved
-  cache: .dr_models_cache
+  cache: null         # the same default as in training
+model:
+  _target_: null      # the class of a model of your own, so that its network is registered
 trainer:
   accelerator: auto
 onnx: false           # also write encoder/model.onnx; needs the onnx extra
@@ -16,5 +18,5 @@ hydra:
   run:
     dir: .
   sweep:
-    dir: ${data.cache}/evaluations
+    dir: .dr_models_cache/evaluations
     subdir: ${hydra.job.num}

@@ -1,23 +1,20 @@
+# Defaults are written once, in Python, and come in through the group `python`. `--cfg job` prints them all,
+# and docs/training.md explains them. A value that you set in any of these files takes precedence.
 defaults:
+  - python/run@_global_   # seed, resume, init_from, rank_by and the TensorBoard logger
   - _self_
   - model: ae
   - data: default
   - trainer: default
+  - logger: null
   - recipe: null
+  - optional recipe@_global_: ${recipe}/${model}
   - sweep: lists
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
 name: null            # the run lives in checkpoints/<name>; made up if left out
-seed: 0
-resume: false         # continue the run of this name
-init_from: null       # start from the best weights of another run
-
-rank_by:              # score the encoder against the genes, and rank a sweep's trials by that
-  studies: null       # an index, as for the benchmark; the scored studies are kept out of training
-  only: []            # ids from the index; empty for all that have labels
-  n_repeats: 5
-  harmonise: sample   # across paired studies: none, sample or cohort
+callbacks: {}         # by name, each with the _target_ and arguments of a Lightning callback
 
 hydra:
   output_subdir: null
@@ -28,4 +25,4 @@ hydra:
     subdir: ${hydra.job.num}
   callbacks:
     sweep:
-      _target_: dr_models.cli.sweeps.SweepCallback
+      _target_: dr_models.cli.train_task.SweepCallback

@@ -19,6 +19,18 @@ _HOMES = {
     "SupervisedPCA": "analysis.survival.reducers",
     "SupervisedNeuralPCA": "analysis.survival.reducers",
     "permanova": "numerics.permanova",
+    "train_encoder": "api",
+    "export_encoder": "evaluation.export",
+    "CompendiumDataModule": "compendium.datamodule",
+    "Autoencoder": "models.ae",
+    "PlainAutoencoder": "models.ae_plain",
+    "AdversarialVAE": "models.avae",
+    "ConsensusICAModel": "models.cica",
+    "PCAModel": "models.pca",
+    "ProgramsModel": "models.programs",
+    "GradientModel": "models.gradient",
+    "Network": "networks.base",
+    "register_network": "networks.registry",
     "UserError": "errors",
 }
 __all__ = list(_HOMES)

@@ -1,8 +1,7 @@
-path: null            # a compendium; without it, the built-in simulated one
-split: sample         # or study, to hold out whole studies
-validation: 0.15
-test: 0.15
+# `path` is the compendium; without it, the built-in simulated one.
+# The other settings and their defaults are the arguments of dr_models.CompendiumDataModule.
+defaults:
+  - /python/data@_here_
+  - _self_
+
 seed: ${seed}         # of the split
-exclude_studies: []   # kept out altogether, with their copies and patients elsewhere
-stream: auto          # true: read rows from the file as needed; false: copy them to the device
-cache: .dr_models_cache

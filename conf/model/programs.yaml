@@ -1,2 +1,4 @@
-name: programs
-n_latent: 512         # half principal axes, half gene programs learned within studies
+# Principal axes beside gene programs that are learned within studies.
+# Its settings and their defaults are the arguments of dr_models.ProgramsModel.
+defaults:
+  - /python/programs@_here_

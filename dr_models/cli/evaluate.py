@@ -10,7 +10,8 @@ def evaluate(context: typer.Context) -> None:
     """Score a trained run beside PCA, and export its encoder.
 
     Writes metrics.json, report.html and encoder/ into the run's folder. Settings are Hydra
-    overrides: run, data.path (if the compendium has moved), trainer.accelerator and onnx.
+    overrides: run, data.path (if the compendium has moved), trainer.accelerator, onnx, and
+    model._target_ (for a model of your own).
 
     \b
     Example:
@@ -22,13 +23,19 @@ def evaluate(context: typer.Context) -> None:
 
 
 def _task(settings: dict[str, Any]) -> None:
+    from dr_models import checks
+    from dr_models.compendium.settings import DataSettings
     from dr_models.evaluation.run import evaluate_run
+    from dr_models.imports import import_named
 
-    moved = settings["data"]["path"]
+    if target := settings["model"]["_target_"]:
+        import_named("model._target_", target)  # which registers its network
+    data = checks.typed(DataSettings, {k: v for k, v in settings["data"].items() if v}, "data.")
+    onnx = checks.choice("onnx", settings["onnx"], (True, False))
     evaluate_run(
         Path(str(settings["run"])).expanduser(),
-        cache=Path(settings["data"]["cache"] or ".dr_models_cache"),
-        data_path=Path(str(moved)).expanduser() if moved else None,
-        accelerator=settings["trainer"]["accelerator"],
-        onnx=settings["onnx"],
+        data.cache,
+        data.path,
+        settings["trainer"]["accelerator"],
+        onnx,
     )

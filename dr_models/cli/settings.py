@@ -2,28 +2,45 @@
 
 import os
 import sys
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, cast
-from unittest.mock import patch
 
 import hydra
-from hydra.errors import HydraException, MissingConfigException
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from dr_models.cli.quoting import as_typed
 from dr_models.errors import UserError, import_extra
+from dr_models.imports import CONF
 
-_PACKAGE = Path(__file__).resolve().parents[1]
-# conf/ lies beside the package in a checkout, and inside it in a wheel.
-CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 _PLUGINS = {"optuna": ("hydra_optuna_sweeper", "optuna"), "submitit": ("hydra_submitit_launcher", "slurm")}
 
 
 def compose_settings(config_name: str, *overrides: str) -> dict[str, Any]:
-    """The settings that these overrides would give on the command line."""
-    with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
-        return _plain(hydra.compose(config_name, list(overrides))) | {"overrides": list(overrides)}
+    """The settings that these overrides would give on the command line.
+
+    Parameters
+    ----------
+    config_name : {"train", "evaluate", "benchmark"}
+        The command.
+    *overrides : str
+        Its arguments, such as "model=pca".
+    """
+    arguments = _prepared(config_name, overrides)
+    with _explained(), hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+        return _plain(hydra.compose(config_name, arguments)) | {"overrides": arguments}
+
+
+def _prepared(config_name: str, given: Sequence[str]) -> list[str]:
+    arguments = [as_typed(argument) for argument in given]
+    if config_name != "train":
+        return arguments
+    from dr_models.cli.train_config import register_defaults, with_own_models  # imports Lightning
+
+    register_defaults()
+    return with_own_models(arguments)
 
 
 def _plain(config: DictConfig) -> dict[str, Any]:
@@ -43,13 +60,36 @@ def run_with_hydra(config_name: str, task: Callable[[dict[str, Any]], Any], argu
         except (UserError, OSError, OmegaConfBaseException) as error:
             raise _Mistake(str(error)) from error
 
-    # Hydra reads its arguments from sys.argv, and without this variable prints tracebacks of its own.
-    with patch.object(sys, "argv", [sys.argv[0], *arguments]), patch.dict(os.environ, HYDRA_FULL_ERROR="1"):
-        try:
-            hydra.main(str(CONF), config_name, version_base="1.3")(run)()
-        except (_Mistake, HydraException, OmegaConfBaseException) as error:
-            if isinstance(error, MissingConfigException):
-                for plugin, (module, extra) in _PLUGINS.items():
-                    if plugin in str(error.missing_cfg_file):
-                        import_extra(f"hydra_plugins.{module}", extra)
-            raise UserError(str(error).split("Config search path")[0].strip()) from error
+    with _explained(), _command_line(_prepared(config_name, arguments)):
+        hydra.main(str(CONF), config_name, version_base="1.3")(run)()
+
+
+@contextmanager
+def _command_line(arguments: list[str]) -> Iterator[None]:
+    """Hydra reads its arguments from sys.argv, and without this variable prints tracebacks of its own."""
+    argv, was_set = sys.argv, os.environ.get("HYDRA_FULL_ERROR")
+    sys.argv, os.environ["HYDRA_FULL_ERROR"] = [argv[0], *arguments], "1"
+    try:
+        yield
+    finally:
+        sys.argv = argv
+        if was_set is None:
+            del os.environ["HYDRA_FULL_ERROR"]
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except OverrideParseException as error:
+        key = error.override.partition("=")[0]
+        raise UserError(
+            f"Cannot read the setting {error.override}. Write key=value, and quote a value with unusual "
+            f"""characters twice, for the shell and for Hydra: "{key}='the value'"."""
+        ) from error
+    except (_Mistake, HydraException, OmegaConfBaseException) as error:
+        if isinstance(error, MissingConfigException):
+            for plugin, (module, extra) in _PLUGINS.items():
+                if plugin in str(error.missing_cfg_file):
+                    import_extra(f"hydra_plugins.{module}", extra)
+        raise UserError(str(error).split("Config search path")[0].strip()) from error

@@ -18,11 +18,16 @@ Examples = tuple[Tensor, Callable[[Tensor], Tensor]]
 
 @dataclass
 class Batch:
-    inputs: Tensor
-    squared_error: Callable[[Tensor], Tensor]
+    """One rank's share of a batch. A loss is a sum over that share, divided by a count of the whole batch."""
+
+    inputs: Tensor  # standardised genes, with missing ones filled in; for `ae` and `avae`, principal scores
+    squared_error: Callable[[Tensor], Tensor]  # of a reconstruction of them, summed over measured values
     share: slice  # this rank's rows of the whole batch; it may have none
     n_rows: int  # of the whole batch
     n_values: int  # measured, in the whole batch
+
+    def mse(self, reconstructed: Tensor) -> Tensor:
+        return self.squared_error(reconstructed) / self.n_values
 
 
 class GeneExamples:
@@ -68,6 +73,22 @@ class ScoreExamples:
         return scores, squared_error
 
 
+def training_batch_size(asked: int | None, n_training: int) -> int:
+    """Over all ranks. Left open, it is the largest of 128 to 1,024 that leaves 80 steps an epoch."""
+    return asked or max([128, *(size for size in (256, 512, 1024) if n_training >= 80 * size)])
+
+
+@dataclass(frozen=True)
+class Batching:
+    """How a model wants its batches."""
+
+    examples: GeneExamples | ScoreExamples
+    size: int | None = None
+    seed: int = 0  # of the order of rows
+    least_rows: int = 1  # a last batch with fewer is dropped
+    model: object = None
+
+
 @dataclass
 class Batches:
     """This rank's share of each batch, without padding. Rows that are not held are read one batch ahead."""
@@ -96,6 +117,31 @@ class Batches:
         share = slice(self.ranks.rank, None, self.ranks.size)
         n_values = int(self.examples.matrix.n_measured[rows].sum())
         return Batch(*self.examples(np.ascontiguousarray(rows[share])), share, len(rows), n_values)
+
+
+class TrainingBatches(Batches):
+    """Shuffled by the seed and the epoch alone, so that a fit can resume at any batch."""
+
+    def __init__(
+        self, batching: Batching, rows: np.ndarray, ranks: Ranks, position: Callable[[], tuple[int, int]]
+    ) -> None:
+        """`position` gives the epoch, and how many of its batches are done."""
+        size = training_batch_size(batching.size, len(rows))
+        n_left_over = len(rows) % size if len(rows) % size < batching.least_rows else 0
+        super().__init__(batching.examples, rows[: len(rows) - n_left_over], size, ranks)
+        self._rows, self._seed, self._position = rows, batching.seed, position
+
+    def __iter__(self) -> Iterator[Batch]:
+        epoch, n_done = self._position()  # at the first batch, by when the Trainer has restored its counts
+        order = np.random.default_rng([self._seed, 0, epoch]).permutation(self._rows)
+        yield from Batches(self.examples, order[n_done * self.size : len(self.order)], self.size, self.ranks)
+
+    # With these, Lightning knows that the loader resumes. Its own counts are all the state there is.
+    def state_dict(self) -> dict[str, Any]:
+        return {}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        pass
 
 
 class _SquaredError(torch.autograd.Function):

@@ -32,14 +32,19 @@ _FEW_AXES, _MANY_AXES = 640, 2048  # one PCA serves every model up to such a siz
 
 @dataclass(frozen=True)
 class GeneScaling:
-    """The genes and scaling of an earlier run, which its weights depend on."""
+    """The genes that a network takes, and how they are standardised. Its weights depend on both."""
 
     genes: list[str]
     scaler: Scaler
 
+    def matches(self, other: "GeneScaling") -> bool:
+        """Up to rounding. Any other training rows give other means."""
+        ours, theirs = (torch.stack([each.scaler.mean, each.scaler.scale]).cpu() for each in (self, other))
+        return self.genes == other.genes and torch.allclose(ours, theirs, rtol=0, atol=1e-4)
+
 
 class SplitMatrix:
-    """Gives any rows on `device`: from a copy there after `hold`, else from the shared memory map."""
+    """A split compendium's rows on `device`: from a copy there after `hold`, else from the memory map."""
 
     def __init__(
         self,
@@ -65,6 +70,7 @@ class SplitMatrix:
             scaling = {name: torch.tensor(array) for name, array in fitted.items()}
         self.key += (digest(self.genes, *(scaling[name].numpy() for name in sorted(scaling))),)
         self.scaler = Scaler(**scaling).to(device)
+        self.scaling = GeneScaling(self.genes, self.scaler)
         self.n_measured = np.full(len(parts), len(self.genes))
         if survey.measured is not None or (self._columns is not None and (self._columns < 0).any()):
             filling = cache.arrays("filling", self.key, self._fit_filling)
@@ -147,7 +153,7 @@ class SplitMatrix:
         return self.cached_axes("pca", self.training, size, keep=n_axes)
 
     def training_gram(self) -> Tensor | None:
-        """The genes' products, which the PCA and the floor share; None if genes outnumber the rows."""
+        """The genes' Gram matrix, for the PCA and the floor of R-difference95th; None if rows are fewer."""
         if self.training.shape[0] <= len(self.genes):
             return None
         found = self.cache.arrays(

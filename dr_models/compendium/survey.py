@@ -10,7 +10,6 @@ from tqdm import tqdm
 
 from dr_models.data.compendium import Compendium, open_compendium
 from dr_models.data.fingerprints import fingerprint, first_copies
-from dr_models.data.simulate import BUILT_IN, BUILT_IN_SAMPLES, Simulation
 from dr_models.errors import UserError
 from dr_models.storage.cache import Cache, digest, load_arrays, save_arrays, save_blocks
 
@@ -19,6 +18,8 @@ _NO_LOG2 = 100
 
 @dataclass(frozen=True)
 class Survey:
+    """A compendium that has been read once: its values, and what identifies its samples."""
+
     compendium: Compendium
     values: np.ndarray  # memory-mapped log2; meaningless where not measured
     measured: np.ndarray | None  # packed bits; None if everything was
@@ -27,9 +28,7 @@ class Survey:
     digests: dict[str, str]  # of the content, not of the file: they survive moving and repacking
 
 
-def survey(path: Path | None, cache: Cache) -> Survey:
-    """Of the compendium at `path`, or of the built-in simulated one."""
-    path = path or cache.folder("simulated", [], _simulate) / "simulated.h5"
+def survey(path: Path, cache: Cache) -> Survey:
     compendium = open_compendium(path)
     if min(compendium.shape) < 2:
         raise UserError(f"{path} has {compendium.shape[0]} samples and {compendium.shape[1]} genes: too few.")
@@ -45,10 +44,6 @@ def survey(path: Path | None, cache: Cache) -> Survey:
         "expression values": digest(found["checksums"]),
     }
     return Survey(compendium, values, found.get("measured"), found["prints"], found["first_copy"], digests)
-
-
-def _simulate(folder: Path) -> None:
-    Simulation(**BUILT_IN).write_compendium(folder / "simulated.h5", BUILT_IN_SAMPLES)
 
 
 def _scan(compendium: Compendium, folder: Path) -> None:

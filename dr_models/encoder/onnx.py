@@ -2,6 +2,7 @@
 
 import copy
 import warnings
+from typing import Any
 
 import torch
 
@@ -33,4 +34,15 @@ def to_onnx(network: Network, scaler: Scaler) -> bytes:
             verbose=False,
         )
     assert program is not None
-    return program.model_proto.SerializeToString()
+    _drop_notes(model := program.model_proto)
+    return model.SerializeToString()
+
+
+def _drop_notes(message: Any) -> None:
+    """The exporter notes where each node came from, with the paths of this machine."""
+    for field, value in message.ListFields():
+        if field.name in ("metadata_props", "doc_string"):
+            message.ClearField(field.name)
+        elif field.message_type:
+            for part in [value] if hasattr(value, "ListFields") else value:
+                _drop_notes(part)

@@ -1,5 +1,7 @@
 """Comparing gene-gene correlations with those of held-out rows, on measured values alone."""
 
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -18,6 +20,18 @@ from dr_models.numerics.correlation import (
     streamed_strips,
 )
 
+_MOST_HELD = 2**27  # correlations of one part; more are held only if the rows themselves are larger
+
+
+@dataclass(frozen=True)
+class _Recomputed:
+    """Strips of correlations that are made from the centred rows each time they are needed."""
+
+    centred: Tensor
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return factor_strips(self.centred.clone())
+
 
 class PartCorrelations:
     """The correlations within one part, among the rows and genes in which nothing was filled in."""
@@ -34,8 +48,8 @@ class PartCorrelations:
         return {part: cls(matrix, part, complete[part], genes) for part in parts}
 
     @cached_property
-    def _computed(self) -> tuple[list[Tensor], Tensor]:
-        """The strips, and which genes vary."""
+    def _computed(self) -> tuple[Iterable[Tensor], Tensor]:
+        """The upper triangle of the correlation matrix, in strips; and which genes vary."""
         matrix, genes = self._matrix, self._genes
         if len(self._rows) < 3 or len(genes) < 2:
             return [], torch.zeros(len(genes), dtype=torch.bool, device=matrix.device)
@@ -44,6 +58,10 @@ class PartCorrelations:
             sums = torch.stack([matrix.rows(rows)[0].sum(0) for rows in matrix.blocks(self._rows)]).sum(0)
             return gram_strips(gram, sums, len(self._rows))
         columns = slice(None) if len(genes) == len(matrix.genes) else matrix.on_device(genes)
+        if len(genes) ** 2 / 2 > max(_MOST_HELD, 2 * len(self._rows) * len(genes)):
+            values = torch.cat([matrix.rows(rows)[0][:, columns] for rows in matrix.blocks(self._rows)])
+            values -= values[0].clone()  # makes a constant gene exactly zero
+            return _Recomputed(values.sub_(values.mean(0))), values.any(0)
         return streamed_strips(
             lambda: (matrix.rows(rows)[0][:, columns] for rows in matrix.blocks(self._rows))
         )

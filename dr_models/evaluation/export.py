@@ -1,71 +1,105 @@
-"""From a run's best checkpoint to its frozen encoder."""
+"""From a fitted network to its frozen encoder."""
 
+import copy
 from collections.abc import Iterator
 from dataclasses import asdict
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
-from dr_models import __version__
+from dr_models.compendium.datamodule import CompendiumDataModule
 from dr_models.compendium.matrix import SplitMatrix
 from dr_models.compendium.splits import Part
-from dr_models.data.coverage import MIN_COVERAGE
-from dr_models.encoder import activity
-from dr_models.encoder.folder import ONNX, write_encoder
+from dr_models.encoder import activity, samples
+from dr_models.encoder.folder import CONFIG, ONNX, write_encoder
 from dr_models.encoder.onnx import to_onnx
 from dr_models.encoder.samples import TrainingSamples
 from dr_models.encoder.value_range import ValueRange
+from dr_models.errors import UserError
+from dr_models.evaluation.card import write_card
+from dr_models.models.base import EncoderModel
+from dr_models.models.catalogue import model_name
 from dr_models.networks.axes import AxesNetwork
 from dr_models.networks.base import Network
-from dr_models.training.folder import RunFolder
-
-_CARD = Path(__file__).with_name("model_card.md")
+from dr_models.training.folder import training_samples
 
 
 def export_encoder(
-    run: RunFolder,
-    settings: dict[str, Any],
-    architecture: dict[str, Any],
+    model: EncoderModel,
+    datamodule: CompendiumDataModule,
+    folder: str | PathLike[str],
+    *,
+    name: str | None = None,
+    onnx: bool = False,
+    overwrite: bool = False,
+) -> Path:
+    """Write the frozen encoder of a model that a Trainer has fitted, for `load_encoder` to open.
+
+    Parameters
+    ----------
+    model : EncoderModel
+        Fitted, or from `load_from_checkpoint`. Its present weights are exported.
+    datamodule : CompendiumDataModule
+        With the data and settings of that fit.
+    folder : path
+        Where to write it. It is also returned.
+    name : str, optional
+        What reports call the encoder; by default, the folder's name.
+    onnx : bool
+        Also write model.onnx; needs the onnx extra.
+    overwrite : bool
+        Replace an encoder that is there. Other files, and a model card that you have edited, stay.
+    """
+    folder, matrix = Path(folder).expanduser(), datamodule.matrix
+    is_encoder = (folder / CONFIG).is_file() and (folder / samples.FILE).is_file()
+    if folder.is_file() or (any(folder.glob("*")) and not (overwrite and is_encoder)):
+        way_out = ", or pass overwrite=True" if is_encoder else ""
+        raise UserError(f"{folder} already exists. Choose another folder{way_out}.")
+    model.check_fitted_on(matrix)
+    network = copy.deepcopy(model.network).to(matrix.device, torch.float32).eval()
+    config = {
+        "name": name or folder.resolve().name,
+        "model": model_name(type(model)),
+        "architecture": model.architecture,
+    }
+    freeze(folder, config, network, matrix, training_samples(datamodule), datamodule.settings.split, onnx)
+    return folder
+
+
+@torch.no_grad()
+def freeze(
+    folder: Path,
+    config: dict[str, Any],
     network: Network,
     matrix: SplitMatrix,
-    metrics: dict[str, Any],
+    trained_on: TrainingSamples,
+    split: str,
     onnx: bool,
-) -> None:
+) -> dict[str, Any]:
+    """Write the encoder whose name, model and architecture `config` gives; returns its card's facts."""
     compendium, training = matrix.survey.compendium, matrix.indices(Part.TRAINING)
     training = training[matrix.n_measured[training] > 0]
     blocks = (matrix.log2(block).cpu().numpy() for block in matrix.blocks(training))
     value_range = ValueRange.measure(blocks, matrix.scaler.mean.cpu().numpy())
-    config = {
-        "name": settings["name"],
-        "model": settings["model"]["name"],
-        "architecture": architecture,
-        "value_range": asdict(value_range),
-        "genes": matrix.genes,
-        "probes": {gene: compendium.probes[gene] for gene in matrix.genes if gene in compendium.probes},
-    }
-    rows = {"This encoder": metrics["test"], "PCA of equal size": metrics["pca"]["test"]}
-    card = _CARD.read_text(encoding="utf-8").format(
-        name=config["name"],
-        model=config["model"],
-        version=__version__,
-        n_genes=len(matrix.genes),
-        n_latent=network.n_latent,
-        low=value_range.low,
-        high=value_range.high,
-        coverage=MIN_COVERAGE,
-        n_samples=len(training),
-        simulated="simulated " if "simulated" in compendium.notes else "",
-        n_studies=compendium.samples["study"].iloc[training].nunique(),
-        split=settings["data"]["split"],
-        table="\n".join(_card_row(label, figures) for label, figures in rows.items()),
-    )
+    probes = {gene: compendium.probes[gene] for gene in matrix.genes if gene in compendium.probes}
+    config = config | {"value_range": asdict(value_range), "genes": matrix.genes, "probes": probes}
     ids, studies = compendium.samples[["sample", "study"]].to_numpy()[training].T
     active = activity.Activity.measure(_latents(network, matrix, training), ids, studies)
-    files = {"README.md": card.encode(), activity.FILE: active.to_bytes()}
+    files = {activity.FILE: active.to_bytes()}
     if onnx:
         files[ONNX] = to_onnx(network, matrix.scaler)
-    write_encoder(run.path / "encoder", config, network, matrix.scaler, TrainingSamples.read(run.path), files)
+    write_encoder(folder, config, network, matrix.scaler, trained_on, files)
+    facts = config | {
+        "n_samples": len(training),
+        "n_studies": len(set(studies)),
+        "simulated": "simulated" in compendium.notes,
+        "split": split,
+    }
+    write_card(folder, facts)
+    return facts
 
 
 def _latents(network: Network, matrix: SplitMatrix, rows: np.ndarray) -> Iterator[np.ndarray]:
@@ -75,8 +109,3 @@ def _latents(network: Network, matrix: SplitMatrix, rows: np.ndarray) -> Iterato
     else:
         blocks = (network.encode(matrix.rows(b)[0]) for b in matrix.blocks(rows))
     return (block.cpu().numpy() for block in blocks)
-
-
-def _card_row(label: str, figures: dict[str, Any]) -> str:
-    values = (figures[name] for name in ("mse", "mse_log2", "r_difference_95"))
-    return f"| {label} | {' | '.join('' if value is None else f'{value:.4f}' for value in values)} |"

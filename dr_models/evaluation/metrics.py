@@ -97,7 +97,7 @@ def _score_generated(
     network: VariationalAutoencoder, scores: Scores, real: PartCorrelations, seed: int
 ) -> None:
     rng = np.random.default_rng(seed)
-    latents = torch.from_numpy(rng.standard_normal((_N_GENERATED, network.n_latent))).to(network.axes)
+    latents = torch.from_numpy(rng.standard_normal((_N_GENERATED, network.n_latent))).to(network.gene_noise)
     scores.add("generated_r_difference_95", real.against_decoded(network, latents, network.gene_noise))
-    generated = network.generate(_N_ENCODED_AGAIN, rng) @ network.axes.T
+    generated = network.project(network.generate(_N_ENCODED_AGAIN, rng))
     scores.metrics["generated_kl"] = float(kl_divergence(*network.infer(generated)).mean())

@@ -29,7 +29,7 @@ def reconstruct(network: Network, matrix: SplitMatrix, rows: np.ndarray) -> Reco
         genes, measured = matrix.rows(block)
         latents.append(network.encode(genes))
         if isinstance(network, VariationalAutoencoder):
-            divergences.append(kl_divergence(*network.infer(genes @ network.axes.T)))
+            divergences.append(kl_divergence(*network.infer(network.project(genes))))
         errors = network.decode(latents[-1]).sub_(genes).square_()
         if measured is not None:
             errors.mul_(measured)

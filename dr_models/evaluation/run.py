@@ -1,19 +1,22 @@
 """Evaluating a run: its figures, its report and its frozen encoder."""
 
 import logging
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from dr_models.compendium.matrix import SplitMatrix
-from dr_models.compendium.survey import survey
+from dr_models.compendium.datamodule import CompendiumDataModule
+from dr_models.compendium.settings import DataSettings
+from dr_models.encoder.samples import TrainingSamples
 from dr_models.errors import UserError, import_extra
-from dr_models.evaluation.export import export_encoder
+from dr_models.evaluation.card import write_card
+from dr_models.evaluation.export import freeze
 from dr_models.evaluation.metrics import Evaluation, evaluate_network
 from dr_models.evaluation.report import metrics_table, training_verdict, write_report
 from dr_models.files import write_json
-from dr_models.storage.cache import Cache
+from dr_models.models.checkpoint import SavedModel
 from dr_models.training.devices import choose_accelerator
 from dr_models.training.folder import RunFolder, single_values
 
@@ -21,51 +24,82 @@ log = logging.getLogger(__name__)
 
 
 def evaluate_run(
-    path: Path, cache: Path, data_path: Path | None = None, accelerator: str = "auto", onnx: bool = False
+    path: str | PathLike[str],
+    cache: Path = DataSettings.cache,
+    data_path: Path | None = None,
+    accelerator: str = "auto",
+    onnx: bool = False,
 ) -> dict[str, Any]:
-    """Write metrics.json, report.html and encoder/ for the best checkpoint, and return the metrics."""
+    """Write encoder/, then metrics.json and report.html, for a run's best checkpoint.
+
+    Parameters
+    ----------
+    path : path
+        The run's folder.
+    cache : path
+        The folder of what runs have in common.
+    data_path : path, optional
+        Where the run's compendium is now, if it has moved.
+    accelerator : {"auto", "cpu", "gpu", "cuda"}
+        Where to compute.
+    onnx : bool
+        Also write encoder/model.onnx; needs the onnx extra.
+
+    Returns
+    -------
+    dict
+        What metrics.json holds.
+    """
     if onnx:
         import_extra("onnxscript", "onnx")
-    run, device = RunFolder(path), torch.device(choose_accelerator(accelerator))
+    run, device = RunFolder(path := Path(path)), torch.device(choose_accelerator(accelerator))
     settings, best = run.settings(), run.load("best")
-    history = (run.load("last") if (path / "last.ckpt").exists() else best)["progress"]["history"]
+    network = best.network().to(device).requires_grad_(False).eval()
+    history = (run.load("last") if run.checkpoint("last").exists() else best)["progress"]["history"]
     if data_path is None and settings["data"]["path"]:
         data_path = Path(settings["data"]["path"])
         if not data_path.exists():
             raise UserError(f"The run's compendium {data_path} is gone. Say where it is with data.path.")
-    found = survey(data_path, Cache(cache))
-    matrix = SplitMatrix(found, run.parts(found), Cache(cache), device, best.scaling())
-    network = best.network().to(device).requires_grad_(False).eval()
+    data = CompendiumDataModule(data_path, cache=cache)
+    data.device, data.parts = device, run.parts(data.survey)
+    data.use_scaling(best.scaling())
+    matrix, encoder = data.matrix, path / "encoder"
 
+    config = {
+        "name": settings["name"],
+        "model": settings["model"]["name"],
+        "architecture": best["architecture"],
+    }
+    facts = freeze(
+        encoder, config, network, matrix, TrainingSamples.read(path), settings["data"]["split"], onnx
+    )
+    log.info("Encoder: %s", encoder)
     evaluation = evaluate_network(network, matrix, settings["seed"])
-    metrics = _metrics(settings, evaluation, best["details"], history, best["progress"]["history"][-1])
-    export_encoder(run, settings, best["architecture"], network, matrix, metrics, onnx)
+    metrics = _metrics(settings, evaluation, best, history)
+    write_card(encoder, facts, metrics)
     write_json(path / "metrics.json", metrics)
     write_report(path / "report.html", metrics, evaluation, matrix, history, best["details"])
     log.info("%s", metrics_table(metrics).to_string(index=False, float_format="{:.4f}".format, na_rep=""))
     if "training" in metrics:
         log.info("%s", training_verdict(metrics))
-    log.info("Report: %s\nEncoder: %s", path / "report.html", path / "encoder")
+    log.info("Report: %s", path / "report.html")
     return metrics
 
 
 def _metrics(
-    settings: dict[str, Any],
-    evaluation: Evaluation,
-    details: dict[str, Any],
-    history: list[dict[str, float]],
-    best: dict[str, float],
+    settings: dict[str, Any], evaluation: Evaluation, saved: SavedModel, history: list[dict[str, float]]
 ) -> dict[str, Any]:
+    best = saved["progress"]["history"][-1]
     metrics = {
         "name": settings["name"],
         "model": settings["model"]["name"],
         "split": settings["data"]["split"],
         "n_latent": evaluation.model["test"].reconstruction.latents.shape[1],
-        **single_values(details),
+        **single_values(saved["details"]),
         **{part: scores.metrics for part, scores in evaluation.model.items()},
         "pca": {"n_latent": evaluation.pca_size} | {part: s.metrics for part, s in evaluation.pca.items()},
     }
-    if "lr" in settings["model"]:
+    if "lr" in saved["hyper_parameters"]:
         metrics["training"] = {
             "epochs": history[-1]["epoch"],
             "best_epoch": best["epoch"],

@@ -2,21 +2,31 @@
 
 from typing import Any
 
-from torch import Tensor
-
 from dr_models import checks
-from dr_models.compendium.batches import Batch
-from dr_models.models.base import Job, supported_latents
+from dr_models.models.base import supported_latents
 from dr_models.models.gradient import GradientModel
 from dr_models.networks.layers import ACTIVATIONS
 
 
-class PlainModel(GradientModel):
-    NEEDS_PCA = False
+class PlainAutoencoder(GradientModel):
+    """The ordinary multilayer autoencoder, trained on the genes from random weights.
 
-    def __init__(self, n_latent: int, hidden: list[int] | None, activation: str, **training: Any) -> None:
+    Parameters
+    ----------
+    n_latent : int
+        If the rank of the training rows is lower, half of that rank is used.
+    hidden : list of int or None
+        The encoder's layer sizes, which the decoder mirrors. None is one of 512, or of `n_latent` if more.
+    activation : {"gelu", "relu", "leaky_relu", "silu", "tanh"}
+        Of the hidden layers.
+    **training
+        See GradientModel: `lr`, `weight_decay`, `optimizer`, `batch_size` and `patience`.
+    """
+
+    def __init__(
+        self, n_latent: int = 1024, hidden: list[int] | None = None, activation: str = "gelu", **training: Any
+    ) -> None:
         super().__init__(**training)
-        self.save_hyperparameters(logger=False)
         self.n_latent = checks.whole("model.n_latent", n_latent)
         self.hidden = None if hidden is None else checks.widths("model.hidden", hidden)
         self.activation = checks.choice("model.activation", activation, ACTIVATIONS)
@@ -31,10 +41,3 @@ class PlainModel(GradientModel):
             "hidden": hidden,
             "activation": self.activation,
         }
-
-    def start(self, job: Job) -> None:
-        n_rows, n_genes = job.matrix.training.shape
-        self.build(self.plan(n_genes, min(n_rows - 1, n_genes)))
-
-    def losses(self, batch: Batch) -> dict[str, Tensor]:
-        return {"mse": batch.squared_error(self.network(batch.inputs)) / batch.n_values}

@@ -1,5 +1,6 @@
 """The adversarial variational autoencoder."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -8,32 +9,55 @@ from torch.func import functional_call
 from torch.nn.functional import softplus
 
 from dr_models import checks
-from dr_models.compendium.batches import Batch
-from dr_models.compendium.splits import Part
-from dr_models.models.base import Job, supported_latents
+from dr_models.compendium.batches import Batch, Batching
+from dr_models.compendium.matrix import SplitMatrix
+from dr_models.models.axes import AxesModel, count_axes
+from dr_models.models.base import supported_latents
 from dr_models.models.generation import GenerationProbe
-from dr_models.models.gradient import AxesModel, count_axes
-from dr_models.networks.variational import VariationalAutoencoder, kl_divergence
+from dr_models.models.gradient import GradientModel
+from dr_models.networks.variational import VariationalAutoencoder, VariationalOnAxes, kl_divergence
 
 # The score's own weights. They do not follow the settings, so no trial gains by turning a loss off.
 _SCORE_KL, _SCORE_EXCESS = 0.01, 5.0
 
 
-class AdversarialModel(AxesModel):
+class AdversarialVAE(AxesModel):
+    """A variational autoencoder with a discriminator on its encoder's trunk. It can generate profiles.
+
+    Parameters
+    ----------
+    n_latent : int
+        If the rank of the training rows is lower, half of that rank is used.
+    n_axes : int or None
+        The principal axes that it works on. None is twice `n_latent`, and at least 512.
+    hidden : list of int
+        The trunk's layer sizes, which the decoder mirrors.
+    on_genes : bool
+        Work on the genes themselves, from random weights, as in the paper.
+    kl_weight, adversarial_weight, discriminator_weight : float
+        Of these losses, where the MSE has weight 1.
+    lr, weight_decay, patience, **training
+        See GradientModel, which also takes `optimizer` and `batch_size`.
+    """
+
     network: VariationalAutoencoder
 
     def __init__(
         self,
-        n_latent: int,
-        n_axes: int | None,
-        hidden: list[int],
-        kl_weight: float,
-        adversarial_weight: float,
-        discriminator_weight: float,
+        n_latent: int = 128,
+        n_axes: int | None = None,
+        hidden: Sequence[int] = (1024,),
+        on_genes: bool = False,
+        kl_weight: float = 0.01,
+        adversarial_weight: float = 0.0003,
+        discriminator_weight: float = 0.02,
+        lr: float = 2e-3,
+        weight_decay: float = 0.1,
+        patience: int | None = 30,
         **training: Any,
     ) -> None:
-        super().__init__(**training)
-        self.save_hyperparameters(logger=False)
+        super().__init__(lr, weight_decay, patience=patience, **training)
+        self.starts_from_pca = not checks.choice("model.on_genes", on_genes, (True, False))
         self.n_latent = checks.whole("model.n_latent", n_latent)
         self.n_axes = None if n_axes is None else checks.whole("model.n_axes", n_axes, n_latent)
         self.hidden = checks.widths("model.hidden", hidden or None)
@@ -44,24 +68,21 @@ class AdversarialModel(AxesModel):
 
     def plan(self, n_genes: int, rank: int) -> dict[str, Any]:
         n_latent = supported_latents(self.n_latent, rank)
-        n_axes = count_axes(self.n_axes, n_latent, rank)
-        return {
-            "name": "variational",
-            "n_genes": n_genes,
-            "n_axes": n_axes,
-            "n_latent": n_latent,
-            "hidden": self.hidden,
-        }
+        sizes = {"n_genes": n_genes, "n_latent": n_latent, "hidden": self.hidden}
+        if not self.starts_from_pca:
+            return {"name": "variational_on_genes", **sizes}
+        return {"name": "variational", "n_axes": count_axes(self.n_axes, n_latent, rank), **sizes}
 
-    def start(self, job: Job) -> None:
-        super().start(job)
-        noise_variance = self.weights["kl"] * len(job.matrix.genes) / (2 * self.network.n_latent)
-        rows = job.matrix.rows(job.matrix.some_training_rows())[0].cpu()
-        self.network.start_as_ppca(max(noise_variance, 1e-6), rows)
+    def start(self, matrix: SplitMatrix) -> None:
+        (AxesModel if self.starts_from_pca else GradientModel).start(self, matrix)
+        if isinstance(self.network, VariationalOnAxes):
+            noise_variance = self.weights["kl"] * len(matrix.genes) / (2 * self.network.n_latent)
+            rows = matrix.rows(matrix.some_training_rows())[0].cpu()
+            self.network.start_as_ppca(max(noise_variance, 1e-6), rows)
 
-    def attach(self, job: Job) -> None:
-        super().attach(job)
-        self._probe = GenerationProbe(job.matrix, self.network)
+    def batching(self, matrix: SplitMatrix, may_hold: Callable[[int], bool]) -> Batching:
+        self._probe = GenerationProbe(matrix, self.network)
+        return super().batching(matrix, may_hold)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         """Each loss is cut off from the weights that it must not change, so one backward pass serves all."""
@@ -71,7 +92,7 @@ class AdversarialModel(AxesModel):
         noise, from_prior = self.normal(batch, 2 * network.n_latent).chunk(2, dim=1)
         latents = means.addcmul(noise, (log_variances / 2).exp())
 
-        fakes = network.trunk_inputs(network.expand(torch.cat([latents.detach(), from_prior])))
+        fakes = network.trunk_inputs(network.decode_inputs(torch.cat([latents.detach(), from_prior])))
         discriminator = nn.Sequential(network.trunk, network.discriminator_head)
         frozen = {name: weight.detach() for name, weight in discriminator.named_parameters()}
         fooled = softplus(-functional_call(discriminator, frozen, fakes)).sum() / 2
@@ -80,7 +101,7 @@ class AdversarialModel(AxesModel):
             + softplus(discriminator(fakes.detach())).sum() / 2
         )
         return {
-            "mse": batch.squared_error(network.expand(latents)) / batch.n_values,
+            "mse": batch.mse(network.decode_inputs(latents)),
             "kl": kl_divergence(means, log_variances).sum() / batch.n_rows,
             "adversarial": fooled / batch.n_rows,
             "discriminator": misjudged / batch.n_rows,
@@ -93,14 +114,15 @@ class AdversarialModel(AxesModel):
     def validation_sums(self, batch: Batch) -> dict[str, Tensor]:
         means, log_variances = self.network.infer(batch.inputs)
         return {
-            "mse": batch.squared_error(self.network.expand(means)),
+            "squared_error": batch.squared_error(self.network.decode_inputs(means)),
             "kl": kl_divergence(means, log_variances).sum(),
         }
 
     def validation_scores(self, sums: dict[str, float]) -> dict[str, float]:
         scores = super().validation_scores(sums)
-        scores["kl"] = sums["kl"] / len(self.job.matrix.indices(Part.VALIDATION))
+        scores["kl"] = sums["kl"] / sums["n_rows"]
         scores["score"] += _SCORE_KL * scores["kl"]
+        self._probe.update_noise(self.network)
         if not self._probe.is_usable:
             return scores
         scores |= self._probe.measure(self.network)

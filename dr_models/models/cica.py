@@ -6,9 +6,9 @@ from typing import Any
 from tqdm import tqdm
 
 from dr_models import checks
-from dr_models.compendium.matrix import PartRows
+from dr_models.compendium.matrix import PartRows, SplitMatrix
 from dr_models.errors import UserError
-from dr_models.models.base import EncoderModel, Job
+from dr_models.models.direct import DirectModel
 from dr_models.numerics.ica import IcaSettings, RunRecord, consensus_ica
 from dr_models.numerics.pca import PrincipalAxes, Rows
 from dr_models.numerics.ranks import Ranks
@@ -17,15 +17,38 @@ FEW_AXES, MANY_AXES = 640, 4096  # one whitening serves every trial up to such a
 _SMALL_SIDE = 6000  # below it, a share of the variance seldom needs many axes, and a second try is cheap
 
 
-class IcaModel(EncoderModel):
+class ConsensusICAModel(DirectModel):
+    """Consensus ICA as a LightningModule. The latents are the credible components and the sample's mean.
+
+    Parameters
+    ----------
+    n_components : int or float
+        Of each run: a count, or a share of the variance (1.0 for all of it).
+    n_runs : int
+        A component is credible if more than half of the runs find it.
+    standardize : bool
+        False only centres the genes.
+    solver : {"lbfgs", "fastica"}
+        The latter is the plain fixed-point iteration.
+    max_iter, tol : int, float
+        The most passes over the data in a run, and the tolerance of FastICA's stopping test.
+    """
+
     FREE_ON_RESUME = frozenset({"n_runs"})
 
-    def __init__(self, standardize: bool, **solving: Any) -> None:
+    def __init__(
+        self,
+        n_components: int | float = IcaSettings.n_components,
+        n_runs: int = IcaSettings.n_runs,
+        standardize: bool = True,
+        solver: str = IcaSettings.solver,
+        max_iter: int = IcaSettings.max_iter,
+        tol: float = IcaSettings.tol,
+    ) -> None:
         super().__init__()
-        self.save_hyperparameters(logger=False)
         self.standardize = checks.choice("model.standardize", standardize, (True, False))
         try:
-            self.settings = IcaSettings(**solving)
+            self.settings = IcaSettings(n_components, n_runs, solver=solver, max_iter=max_iter, tol=tol)
         except UserError as error:
             raise UserError(f"model.{error}") from error
 
@@ -38,8 +61,7 @@ class IcaModel(EncoderModel):
             "n_latent": min(size if type(size) is int else MANY_AXES, rank) + 1,
         }
 
-    def start(self, job: Job) -> None:
-        matrix = job.matrix
+    def start(self, matrix: SplitMatrix) -> None:
         weights = None if self.standardize else matrix.scaler.scale
 
         def whitening(rows: Rows, size: int | float, ranks: Ranks) -> PrincipalAxes:
@@ -52,14 +74,15 @@ class IcaModel(EncoderModel):
 
         def after_run(record: RunRecord) -> None:
             bar.update()
-            job.stop_if_asked()
+            if self.stop_if_asked:
+                self.stop_if_asked()
 
-        with tqdm(desc="ICA", total=self.settings.n_runs, unit=" runs", disable=job.ranks.rank > 0) as bar:
+        with tqdm(desc="ICA", total=self.settings.n_runs, unit=" runs", disable=self.ranks.rank > 0) as bar:
             result = consensus_ica(
                 PartRows(matrix, matrix.training.indices, weights),
-                replace(self.settings, seed=job.seed),
-                ranks=job.ranks,
-                run_folder=job.folder / "ica",
+                replace(self.settings, seed=self.seed or 0),
+                ranks=self.ranks,
+                run_folder=self.work_folder,
                 after_run=after_run,
                 principal_axes=whitening,
             )

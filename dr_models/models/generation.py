@@ -9,7 +9,7 @@ from torch import Tensor
 from dr_models.compendium.complete import complete_block
 from dr_models.compendium.matrix import SplitMatrix
 from dr_models.compendium.splits import Part
-from dr_models.networks.variational import VariationalAutoencoder
+from dr_models.networks.variational import VariationalAutoencoder, VariationalOnGenes
 from dr_models.numerics.correlation import differences, factor_strips
 
 _ROWS, _GENES, _GENERATED = 1024, 384, 2048
@@ -24,15 +24,21 @@ class GenerationProbe:
         self.is_usable = len(rows) >= 3
         values = matrix.rows(rng.permutation(rows)[:_ROWS])[0]
         self._genes = matrix.on_device(rng.permutation(genes)[:_GENES])
-        self._real, self._scores = values[:, self._genes], values @ network.axes.to(matrix.device).T
+        self._real, self._inputs = values[:, self._genes], network.to(matrix.device).project(values)
         self._latents, self._noise = (
             matrix.on_device(rng.standard_normal((_GENERATED, width), np.float32))
             for width in (network.n_latent, len(self._genes))
         )
+        if isinstance(network, VariationalOnGenes):
+            self._training = matrix.rows(rng.permutation(matrix.training.indices)[:_ROWS])[0]
+
+    def update_noise(self, network: VariationalAutoencoder) -> None:
+        """A network with no PCA to tell its genes' unexplained variance has it measured as it learns."""
+        if isinstance(network, VariationalOnGenes):
+            network.measure_noise(self._training, self._latents[: len(self._training)])
 
     def measure(self, network: VariationalAutoencoder) -> dict[str, float]:
-        axes = network.axes[:, self._genes]
-        generated = network.expand(self._latents) @ axes
+        generated = network.decode_genes(self._latents, self._genes)
         # Each generated profile should lie near a real one, and each real one near a generated one.
         distances = torch.cdist(generated, self._real).square() / len(self._genes)
         return {
@@ -40,7 +46,9 @@ class GenerationProbe:
             "generated_r_difference_95": self._r_difference(
                 generated + self._noise * network.gene_noise[self._genes]
             ),
-            "r_difference_95": self._r_difference(network.expand(network.encode_scores(self._scores)) @ axes),
+            "r_difference_95": self._r_difference(
+                network.decode_genes(network.infer(self._inputs)[0], self._genes)
+            ),
         }
 
     def _r_difference(self, profiles: Tensor) -> float:

@@ -1,101 +1,160 @@
 """Models that learn by gradient descent."""
 
+import operator
+import time
+from collections.abc import Callable
+from functools import partial, reduce
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from dr_models import checks
-from dr_models.compendium.batches import Batch, Batches, ScoreExamples
-from dr_models.compendium.splits import Part
-from dr_models.models.base import EncoderModel, Job
+from dr_models.compendium.batches import Batch, Batching, GeneExamples, ScoreExamples, training_batch_size
+from dr_models.compendium.matrix import SplitMatrix
+from dr_models.errors import UserError
+from dr_models.models.base import EncoderModel
 from dr_models.models.ranger import Ranger
 from dr_models.networks.axes import AxesNetwork
+from dr_models.networks.base import Network
+
+OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
+    "ranger": Ranger,
+    "adam": torch.optim.Adam,
+    "adamw": torch.optim.AdamW,
+    "radam": partial(torch.optim.RAdam, decoupled_weight_decay=True),
+    "sgd": partial(torch.optim.SGD, momentum=0.9),
+}
+_BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
 
 
 class GradientModel(EncoderModel):
+    """The base of models that learn by gradient descent. A subclass defines `plan`, and perhaps `losses`.
+
+    Parameters
+    ----------
+    lr, weight_decay : float
+        Of the optimizer.
+    optimizer : {"ranger", "adam", "adamw", "radam", "sgd"}
+        For any other, override `configure_optimizers`.
+    batch_size : int or None
+        Counted over all devices. None is 128 to 1,024, by the number of samples.
+    patience : int or None
+        The fit stops after so many epochs without a better validation score. None never stops it.
+    """
+
     FREE_ON_RESUME = frozenset({"patience"})
     CLIP: ClassVar[float | None] = None  # see Ranger
+    starts_from_pca = False
 
-    def __init__(self, lr: float, weight_decay: float, batch_size: int | None, patience: int) -> None:
+    def __init__(
+        self,
+        lr: float = 1e-3,
+        weight_decay: float = 0.0,
+        optimizer: str = "ranger",
+        batch_size: int | None = None,
+        patience: int | None = 20,
+    ) -> None:
         super().__init__()
         self.lr = checks.number("model.lr", lr)
         self.weight_decay = checks.number("model.weight_decay", weight_decay, zero=True)
-        self.patience = checks.whole("model.patience", patience)
-        self._batch_size = None if batch_size is None else checks.whole("model.batch_size", batch_size)
-
-    def batch_size(self, n_training: int) -> int:
-        """Over all ranks. Left open, it is the largest of 128 to 1,024 that leaves 80 steps an epoch."""
-        return self._batch_size or max([128, *(size for size in (256, 512, 1024) if n_training >= 80 * size)])
-
-    def count_steps(self, max_epochs: int | None, max_steps: int) -> int | None:
-        n_training = self.job.matrix.training.shape[0]
-        an_epoch, progress = -(-n_training // self.batch_size(n_training)), self.progress
-        limits = [max_steps - progress.step] if max_steps != -1 else []
-        if max_epochs is not None and max_epochs != -1:
-            limits.append((max_epochs - progress.epoch) * an_epoch - progress.batch)
-        return max(min(limits), 0) if limits else None
-
-    def has_converged(self) -> bool:
-        history = self.progress.history
-        return bool(history) and history[-1]["epoch"] - self.progress.best["epoch"] >= self.patience
+        self.optimizer_name = checks.choice("model.optimizer", optimizer, OPTIMIZERS)
+        self.batch_size = None if batch_size is None else checks.whole("model.batch_size", batch_size)
+        self.patience = None if patience is None else checks.whole("model.patience", patience)
+        self._noise_seed = 0
+        self._since: float  # the clock at the first step since the means were logged
+        self._restart_means()
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        """This rank's part of each loss of the whole batch."""
-        raise NotImplementedError
+        """This rank's part of each loss of the whole batch. They are logged as `training/<name>`."""
+        return {"mse": batch.mse(self.network(batch.inputs))}
 
     def objective(self, losses: dict[str, Tensor]) -> Tensor:
-        return losses["mse"]
-
-    def training_step(self, batch: Batch) -> dict[str, Any]:
-        losses = self.losses(batch)
-        # DDP averages the ranks' gradients, where these parts need their sum.
-        loss = self.objective(losses) * self.job.ranks.size
-        return {"loss": loss, "parts": {name: part.detach() for name, part in losses.items()}}
+        """What is minimised: the sum of the losses."""
+        return reduce(operator.add, losses.values())
 
     def normal(self, batch: Batch, width: int) -> Tensor:
-        """This step's noise, which is the same for a row on whichever rank it lands."""
-        seed = np.random.SeedSequence([self.job.seed, 1, self.progress.step]).generate_state(1)[0]
-        generator = torch.Generator(self.device).manual_seed(int(seed))
+        """This step's standard normal noise, which is the same for a row on whichever rank it lands."""
+        generator = torch.Generator(self.device).manual_seed(self._noise_seed)
         return torch.randn(batch.n_rows, width, generator=generator, device=self.device)[batch.share]
 
-    def train_dataloader(self) -> Batches:
-        rng = np.random.default_rng([self.job.seed, 0, self.progress.epoch])
-        order = rng.permutation(self.job.matrix.indices(Part.TRAINING))
-        size = self.batch_size(len(order))
-        return Batches(self.examples, order[self.progress.batch * size :], size, self.job.ranks)
-
     def parameter_groups(self) -> list[dict[str, Any]]:
-        return [{"params": self.network.parameters()}]
+        return [{"params": self.parameters()}]
 
-    def configure_optimizers(self) -> Ranger:
-        optimizer = Ranger(self.parameter_groups(), self.lr, self.weight_decay, self.CLIP)
-        if self.optimizer_states:
-            optimizer.load_state_dict(self.optimizer_states.pop())
-        return optimizer
+    def configure_optimizers(self) -> Any:
+        own = {"clip": self.CLIP} if self.optimizer_name == "ranger" else {}
+        make = OPTIMIZERS[self.optimizer_name]
+        return make(self.parameter_groups(), lr=self.lr, weight_decay=self.weight_decay, **own)
 
+    def batching(self, matrix: SplitMatrix, may_hold: Callable[[int], bool]) -> Batching:
+        network, least_rows = self.network, 1
+        if any(isinstance(module, _BATCH_NORMS) for module in self.modules()):
+            least_rows, n_training = 2 * self.ranks.size, matrix.training.shape[0]
+            if min(training_batch_size(self.batch_size, n_training), n_training) < least_rows:
+                raise UserError(f"BatchNorm needs two rows a device. Raise model.batch_size to {least_rows}.")
+        on_axes = isinstance(network, AxesNetwork) and ScoreExamples(matrix, network.axes, may_hold)
+        return Batching(on_axes or GeneExamples(matrix), self.batch_size, self.seed or 0, least_rows, self)
 
-class AxesModel(GradientModel):
-    """Trains an AxesNetwork on stored scores."""
+    def memory_needs(self, network: Network, n_training: int, n_genes: int) -> dict[str, int]:
+        width = n_genes + sum(len(weight) for weight in network.parameters() if weight.ndim == 1)
+        n_rows = min(training_batch_size(self.batch_size, n_training), n_training) // self.trainer.world_size
+        batch = {"a batch (lower model.batch_size)": 4 * n_rows * width}
+        return super().memory_needs(network, n_training, n_genes) | batch
 
-    network: AxesNetwork
+    def has_converged(self) -> bool:
+        if self.patience is None or not self.progress.history:
+            return False
+        return self.progress.history[-1]["epoch"] - self.progress.best["epoch"] >= self.patience
 
-    def start(self, job: Job) -> None:
-        n_genes = len(job.matrix.genes)
-        most = self.plan(n_genes, min(job.matrix.training.shape))["n_axes"]
-        pca = job.matrix.principal_axes(max(most, self.hparams["n_latent"]))
-        network = self.build(self.plan(n_genes, len(pca.axes)))
-        network.axes.copy_(pca.axes[: len(network.axes)])
-        network.spreads.copy_(pca.variances[: len(network.axes)].sqrt())
+    def on_train_epoch_start(self) -> None:
+        self._restart_means()
 
-    def make_examples(self) -> ScoreExamples:
-        return ScoreExamples(self.job.matrix, self.network.axes, self.job.may_hold)
+    def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
+        """Seed this step, so that dropout too resumes exactly; and count it, before any callback saves."""
+        progress = self.progress
+        seeds = np.random.SeedSequence([self.seed or 0, 1, progress.step]).generate_state(2 + self.ranks.rank)
+        self._noise_seed, own_seed = int(seeds[0]), int(seeds[-1])
+        (torch.cuda if self.device.type == "cuda" else torch.default_generator).manual_seed(own_seed)
+        is_last = batch_idx + 1 == self.trainer.num_training_batches
+        progress.step += 1
+        progress.epoch, progress.batch = self.trainer.current_epoch + is_last, 0 if is_last else batch_idx + 1
+        self._since = self._since or time.monotonic()
 
-    def objective(self, losses: dict[str, Tensor]) -> Tensor:
-        # Summed over genes, so that gradients stay well above Ranger's eps.
-        return losses["mse"] * self.network.axes.shape[1]
+    def training_step(self, batch: Batch) -> Tensor:
+        losses = self.losses(batch)
+        for name, part in losses.items():
+            self._losses[name] = part.detach() * batch.n_rows + self._losses.get(name, 0)
+        self._n_rows += batch.n_rows
+        # DDP averages the ranks' gradients, where these parts need their sum.
+        loss = self.objective(losses) * self.ranks.size
+        if (self.trainer.global_step + 1) % max(self.trainer.log_every_n_steps, 1) == 0:  # type: ignore[attr-defined]
+            self.log("training/objective", loss, batch_size=batch.n_rows)
+        return loss
 
+    def on_validation_start(self) -> None:
+        self._until = time.monotonic()
+        if self.ranks.size > 1:  # each has its own BatchNorm statistics, and the first one's are saved
+            weights = dict(self.named_parameters(remove_duplicate=False))
+            for name, tensor in self.changing_state().items():
+                if name not in weights:
+                    self.ranks.broadcast(tensor)
 
-def count_axes(asked: int | None, n_latent: int, rank: int) -> int:
-    return min(max(asked or max(512, 2 * n_latent), n_latent), rank)
+    def on_validation_epoch_end(self) -> None:
+        super().on_validation_epoch_end()
+        if not self.trainer.sanity_checking and self.has_converged():
+            self.trainer.should_stop = True
+
+    def on_train_epoch_end(self) -> None:
+        self.log_dict(self.training_means(), sync_dist=True)  # of an epoch that was not validated
+
+    def training_means(self) -> dict[str, float]:
+        means = {name: float(self.ranks.sum(total)) / self._n_rows for name, total in self._losses.items()}
+        if means:
+            means["samples_per_second"] = self._n_rows / ((self._until or time.monotonic()) - self._since)
+        self._restart_means()
+        return {f"training/{name}": value for name, value in means.items()}
+
+    def _restart_means(self) -> None:
+        self._losses: dict[str, Tensor] = {}
+        self._n_rows, self._since, self._until = 0, 0.0, 0.0

@@ -9,24 +9,31 @@ from torch import Tensor
 
 from dr_models import checks
 from dr_models.compendium.matrix import SplitMatrix
-from dr_models.models.base import EncoderModel, Job, supported_latents
+from dr_models.models.base import supported_latents
+from dr_models.models.direct import DirectModel
 from dr_models.numerics.varimax import varimax
 
 _SHARED_AXES = 1024  # one PCA within studies serves every trial up to this many programs
 
 
-class ProgramsModel(EncoderModel):
-    def __init__(self, n_latent: int) -> None:
+class ProgramsModel(DirectModel):
+    """A linear encoder for transfer to new studies, as a LightningModule.
+
+    Parameters
+    ----------
+    n_latent : int
+        Half are principal axes, and half are gene programs that are learned within studies.
+    """
+
+    def __init__(self, n_latent: int = 512) -> None:
         super().__init__()
-        self.save_hyperparameters(logger=False)
         self.n_latent = checks.whole("model.n_latent", n_latent, 2)
 
     def plan(self, n_genes: int, rank: int) -> dict[str, Any]:
         n_latent = max(supported_latents(self.n_latent, rank), 2)
         return {"name": "programs", "n_genes": n_genes, "n_latent": n_latent, "n_axes": -(-n_latent // 2)}
 
-    def start(self, job: Job) -> None:
-        matrix = job.matrix
+    def start(self, matrix: SplitMatrix) -> None:
         pca = matrix.principal_axes(self.n_latent)
         architecture = self.plan(len(matrix.genes), len(pca.axes))
         n_programs = architecture["n_latent"] - architecture["n_axes"]

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
-from torch.optim.adam import adam
 
 BETAS = (0.95, 0.999)
 EPS = 1e-5
@@ -14,8 +13,8 @@ LOOKAHEAD_SHARE = 0.5
 _UNCLIPPED_STEPS = 20  # behind a layer that starts at zero, the first gradients are zero too
 
 
-class Ranger(torch.optim.Optimizer):
-    """RAdam is Adam at a corrected rate, so torch's fused Adam does the work in one pass over the weights."""
+class Ranger(torch.optim.AdamW):
+    """RAdam is Adam at a corrected rate, so torch's fused AdamW does the work in one pass."""
 
     def __init__(
         self,
@@ -25,47 +24,45 @@ class Ranger(torch.optim.Optimizer):
         clip: float | None = None,
     ) -> None:
         """`clip` limits each weight's gradient to so many times its usual norm."""
-        super().__init__(parameters, {"lr": lr, "weight_decay": weight_decay, "clip": clip, "step": 0})
+        super().__init__(parameters, lr, BETAS, EPS, weight_decay)
+        # Given to the constructor, `fused` would make Lightning refuse gradient_clip_val in mixed precision.
+        for group in (self.defaults, *self.param_groups):
+            group.update(fused=True, clip=clip, step=0)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         loss = closure() if closure else None
         with torch.no_grad():
-            for group in self.param_groups:
-                self._update(group)
+            weights = [[w for w in group["params"] if w.grad is not None] for group in self.param_groups]
+            settings = [self._prepare(*each) for each in zip(self.param_groups, weights, strict=True)]
+            super().step()
+            for group, own, before in zip(self.param_groups, weights, settings, strict=True):
+                group.update(before)
+                self._look_ahead(own, group["step"])
         return loss
 
-    def _update(self, group: dict[str, Any]) -> None:
+    def _prepare(self, group: dict[str, Any], weights: list[Any]) -> dict[str, float]:
+        """Centre and clip the gradients, and set AdamW up for this step; returns the settings to restore."""
         group["step"] += 1
-        step, lr = group["step"], group["lr"]
-        weights = [weight for weight in group["params"] if weight.grad is not None]
         for weight in weights:
-            if not self.state[weight]:
-                moments = {"mean": torch.zeros_like(weight), "square": torch.zeros_like(weight)}
-                self.state[weight] = {**moments, "slow": weight.detach().clone()}
             if weight.ndim > 1:
-                weight.grad -= weight.grad.mean(1, keepdim=True)
-        if group["clip"]:
-            self._clip(weights, group["clip"], step)
-        means, squares, slow = ([self.state[w][name] for w in weights] for name in ("mean", "square", "slow"))
-        rectifier = _rectifier(step)
-        adam(
-            weights,
-            [weight.grad for weight in weights],
-            means,
-            squares,
-            [],
-            list(torch.full((len(weights),), step - 1.0, device=weights[0].device)),
-            fused=True,
-            decoupled_weight_decay=True,
-            amsgrad=False,
-            beta1=BETAS[0],
-            beta2=BETAS[1],
-            lr=lr * rectifier,
-            weight_decay=group["weight_decay"] / (rectifier or 1),
-            eps=EPS / math.sqrt(1 - BETAS[1] ** step),  # Ranger adds it before the bias correction
-            maximize=False,
+                weight.grad -= weight.grad.mean(tuple(range(1, weight.ndim)), keepdim=True)
+        if group["clip"] and weights and group["step"] >= _UNCLIPPED_STEPS:
+            self._clip(weights, group["clip"], group["step"])
+        before, rectifier = (
+            {name: group[name] for name in ("lr", "weight_decay", "eps")},
+            _rectifier(group["step"]),
         )
-        if step % LOOKAHEAD_STEPS == 0:
+        group["lr"] = group["lr"] * rectifier
+        group["weight_decay"] /= rectifier or 1
+        group["eps"] /= math.sqrt(1 - BETAS[1] ** group["step"])  # Ranger adds it before the bias correction
+        return before
+
+    def _look_ahead(self, weights: list[Any], step: int) -> None:
+        for weight in weights:
+            if "slow" not in self.state[weight]:
+                self.state[weight]["slow"] = weight.detach().clone()
+        if weights and step % LOOKAHEAD_STEPS == 0:
+            slow = [self.state[weight]["slow"] for weight in weights]
             torch._foreach_lerp_(slow, weights, LOOKAHEAD_SHARE)
             torch._foreach_copy_(weights, slow)
 

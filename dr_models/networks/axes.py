@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from dr_models.networks.base import Network
+from dr_models.networks.base import AffineOutputNetwork
 
 
-class AxesNetwork(Network):
+class AxesNetwork(AffineOutputNetwork):
     """Sees genes only through fixed principal axes, so a training step can start from stored scores."""
 
     axes: Tensor

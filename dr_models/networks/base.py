@@ -4,29 +4,39 @@ from torch import Tensor, nn
 
 
 class Network(nn.Module):
-    """Maps standardised genes to latents and back.
+    """A torch module that maps standardised genes to latents and back. Define `encode` and `decode`.
 
-    Decoding has two steps, because the second is affine: correlations between reconstructed genes
-    then follow from the few features, at a fraction of the cost.
+    Its constructor takes `n_genes`, `n_latent` and any other plain values. See `register_network`.
     """
 
     n_latent: int
 
-    def latent_names(self) -> list[str]:
-        return [f"latent{number + 1}" for number in range(self.n_latent)]
-
     def encode(self, genes: Tensor) -> Tensor:
         raise NotImplementedError
 
-    def expand(self, latents: Tensor) -> Tensor:
-        """The features that `read_out` takes."""
-        return latents
-
-    def read_out(self, features: Tensor) -> Tensor:
-        raise NotImplementedError
-
     def decode(self, latents: Tensor) -> Tensor:
-        return self.read_out(self.expand(latents))
+        raise NotImplementedError
 
     def forward(self, genes: Tensor) -> Tensor:
         return self.decode(self.encode(genes))
+
+    def latent_names(self) -> list[str]:
+        return [f"latent{number + 1}" for number in range(self.n_latent)]
+
+    def expand(self, latents: Tensor) -> Tensor:
+        """Decoding up to its last affine step, if it has one."""
+        return self.decode(latents)
+
+    def read_out(self, features: Tensor) -> Tensor:
+        """That affine step."""
+        return features
+
+
+class AffineOutputNetwork(Network):
+    """A network whose genes are an affine map of few features. Their correlations then cost far less."""
+
+    def expand(self, latents: Tensor) -> Tensor:
+        return latents
+
+    def decode(self, latents: Tensor) -> Tensor:
+        return self.read_out(self.expand(latents))

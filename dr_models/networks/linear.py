@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from dr_models.networks.base import Network
+from dr_models.networks.base import AffineOutputNetwork
 
 
-class Orthogonal(Network):
+class Orthogonal(AffineOutputNetwork):
     """Projects on orthonormal axes, as PCA does."""
 
     axes: Tensor
@@ -26,7 +26,7 @@ class Orthogonal(Network):
         return features @ self.axes
 
 
-class Mixture(Network):
+class Mixture(AffineOutputNetwork):
     """Least-squares activities of centred components, and last the sample's mean, which they lack."""
 
     components: Tensor

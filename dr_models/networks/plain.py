@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
-from dr_models.networks.base import Network
+from dr_models.networks.base import AffineOutputNetwork
 from dr_models.networks.layers import hidden_layers, mlp
 
 
-class PlainAutoencoder(Network):
+class PlainAutoencoder(AffineOutputNetwork):
     """The decoder mirrors the encoder; the latent and output layers are linear."""
 
     def __init__(self, n_genes: int, n_latent: int, hidden: Sequence[int], activation: str = "gelu") -> None:

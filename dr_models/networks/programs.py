@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from dr_models.networks.base import Network
+from dr_models.networks.base import AffineOutputNetwork
 
 
-class Programs(Network):
+class Programs(AffineOutputNetwork):
     """Scores on `n_axes` principal axes, then on gene programs. It decodes by least squares."""
 
     filters: Tensor

@@ -21,6 +21,13 @@ class Ranks:
             dist.all_reduce(tensor)
         return tensor
 
+    def highest(self, values: list[int], device: torch.device) -> list[int]:
+        """The highest that any rank has of each value."""
+        if self.size == 1:
+            return values
+        dist.all_reduce(found := torch.tensor(values, dtype=torch.int32, device=device), dist.ReduceOp.MAX)
+        return found.tolist()
+
     def broadcast(self, tensor: torch.Tensor) -> torch.Tensor:
         """Give every rank the first rank's values, in place."""
         if self.size > 1:

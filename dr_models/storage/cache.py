@@ -1,16 +1,24 @@
-"""Arrays that are computed once, and then shared by runs, trials and ranks through memory maps."""
+"""The cache: what is computed once, and then shared by runs, trials and ranks."""
 
 import hashlib
-from collections.abc import Callable, Iterable
+import json
+import logging
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from filelock import FileLock
+from numpy.typing import DTypeLike
 
 from dr_models.files import atomic, remove_drafts
+from dr_models.storage.disk import checksum, writing
 
-_LAYOUT = 1  # raise it when what is cached under a key changes
+log = logging.getLogger(__name__)
+
+_LAYOUT = 2  # raise it when what is cached under a key changes
+_SIGNATURES = "signatures.json"
+_LARGE = 2**28  # bytes
 
 
 def digest(*parts: object) -> str:
@@ -24,46 +32,71 @@ def digest(*parts: object) -> str:
 
 @dataclass(frozen=True)
 class Cache:
+    """Folders under a name and a key, which lists all that they depend on. A damaged one is made again."""
+
     root: Path
 
-    def has(self, name: str, key: Iterable[object]) -> bool:
-        return self._content(name, key).is_dir()
+    def has(self, name: str, key: Sequence[object]) -> bool:
+        return _is_intact(self._content(name, key))
 
-    def _content(self, name: str, key: Iterable[object]) -> Path:
-        return self.root / f"{name}-{digest(_LAYOUT, *key)}" / "content"
-
-    def folder(self, name: str, key: Iterable[object], fill: Callable[[Path], None]) -> Path:
+    def folder(self, name: str, key: Sequence[object], fill: Callable[[Path], None]) -> Path:
         """The folder that `fill` made for this key; whoever asks first makes it while the others wait."""
-        content = self._content(name, key)
-        entry = content.parent
-        if not content.is_dir():
-            entry.mkdir(parents=True, exist_ok=True)
-            with FileLock(entry / "lock"):
-                if not content.is_dir():
-                    remove_drafts(entry)
+        if _is_intact(content := self._content(name, key)):
+            return content
+        with writing(self.root, "Or put the cache elsewhere."):
+            content.parent.mkdir(parents=True, exist_ok=True)
+            with FileLock(content.with_name("lock")):
+                if not _is_intact(content):
+                    if content.exists():
+                        log.warning("%s is damaged, so it is computed again.", content)
+                    remove_drafts(content.parent)
                     with atomic(content) as draft:
                         draft.mkdir()
                         fill(draft)
+                        (draft / _SIGNATURES).write_text(json.dumps(_signatures(draft)))
         return content
 
     def arrays(
-        self, name: str, key: Iterable[object], compute: Callable[[], dict[str, np.ndarray]]
+        self, name: str, key: Sequence[object], compute: Callable[[], dict[str, np.ndarray]]
     ) -> dict[str, np.ndarray]:
+        """Memory maps of the arrays that `compute` gave for this key."""
         return load_arrays(self.folder(name, key, lambda folder: save_arrays(folder, compute())))
+
+    def _content(self, name: str, key: Sequence[object]) -> Path:
+        return self.root / f"{name}-{digest(_LAYOUT, *key)}" / "content"
+
+
+def _signatures(folder: Path) -> dict[str, str]:
+    """Each file's checksum; or its size and time, where reading it for every use would take too long."""
+    files = {file: file.stat() for file in folder.iterdir() if file.name != _SIGNATURES}
+    return {
+        file.name: checksum(file) if status.st_size < _LARGE else f"{status.st_size} {status.st_mtime_ns}"
+        for file, status in files.items()
+    }
+
+
+def _is_intact(folder: Path) -> bool:
+    try:
+        return json.loads((folder / _SIGNATURES).read_bytes()) == _signatures(folder)
+    except (OSError, ValueError):
+        return False
 
 
 def save_arrays(folder: Path, arrays: dict[str, np.ndarray]) -> None:
     for name, array in arrays.items():
-        np.save(folder / f"{name}.npy", array)
+        save_blocks(folder / f"{name}.npy", array.shape, [array], array.dtype)
 
 
 def load_arrays(folder: Path) -> dict[str, np.ndarray]:
     return {path.stem: np.load(path, mmap_mode="r") for path in folder.glob("*.npy")}
 
 
-def save_blocks(path: Path, shape: tuple[int, int], blocks: Iterable[np.ndarray]) -> None:
-    """Write float32 rows in order. Writing through a memory map would crash on a full disk."""
+def save_blocks(
+    path: Path, shape: tuple[int, ...], blocks: Iterable[np.ndarray], dtype: DTypeLike = np.float32
+) -> None:
+    """Write rows in order. On a full disk a memory map would crash, and `np.save` would not say why."""
+    header = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": shape}
     with path.open("wb") as file:
-        np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": shape})
+        np.lib.format.write_array_header_1_0(file, header)
         for block in blocks:
-            file.write(np.ascontiguousarray(block, "<f4").data)
+            file.write(np.ascontiguousarray(block, dtype).data)

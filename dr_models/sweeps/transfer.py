@@ -1,61 +1,57 @@
 """Training with labelled studies kept out, and scoring the encoder on them against the genes."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from dr_models import checks
 from dr_models.benchmark.classifiers import L1_RATIOS
 from dr_models.benchmark.index import Collection, read_index
 from dr_models.benchmark.representations import COVERED
 from dr_models.benchmark.run import score_studies
-from dr_models.benchmark.settings import HARMONISATIONS, Settings
+from dr_models.benchmark.settings import Settings
 from dr_models.benchmark.statistics import differences_from_genes
 from dr_models.benchmark.studies import LabelledStudy
-from dr_models.compendium.survey import survey
+from dr_models.compendium.datamodule import CompendiumDataModule
+from dr_models.compendium.survey import Survey
 from dr_models.data.fingerprints import fingerprint
 from dr_models.data.genes import align_genes
 from dr_models.encoder.samples import TrainingSamples
 from dr_models.errors import UserError, examples
 from dr_models.evaluation.run import evaluate_run
 from dr_models.numerics.ranks import Ranks
-from dr_models.storage.cache import Cache
+from dr_models.sweeps.rank_by import RankBy
 from dr_models.training.folder import RUNS
-from dr_models.training.run import train
-from dr_models.training.settings import checked
+from dr_models.training.settings import Result, TrainSettings
 
 log = logging.getLogger(__name__)
 
 
-def train_and_score(settings: dict[str, Any]) -> dict[str, Any]:
+def train_and_score(
+    rank_by: RankBy, settings: TrainSettings, train: Callable[[TrainSettings], Result]
+) -> Result:
     """The result of `train`, and under `gains` the encoder's MCC less its genes' on rank_by's studies."""
-    settings = checked(settings)
-    data, rank_by = settings["data"], settings["rank_by"]
     protocol = Settings(
-        representations=(),
-        penalties=tuple(L1_RATIOS),
-        n_repeats=checks.whole("rank_by.n_repeats", rank_by["n_repeats"]),
-        n_permutations=0,
-        harmonise=checks.choice("rank_by.harmonise", rank_by["harmonise"], HARMONISATIONS),
+        (), tuple(L1_RATIOS), n_repeats=rank_by.n_repeats, n_permutations=0, harmonise=rank_by.harmonise
     )
-    collection = _read_studies(rank_by["studies"], rank_by["only"])
-    data["exclude_studies"] = sorted({*data["exclude_studies"], *_overlapping(collection.studies, data)})
-    result = train(settings)
+    data, collection = settings.data, _read_studies(rank_by.studies, rank_by.only)
+    overlapping = _overlapping(collection.studies, CompendiumDataModule(**asdict(data)).survey)
+    result = train(
+        replace(settings, data=replace(data, exclude_studies=[*data.exclude_studies, *overlapping]))
+    )
     if Ranks.current().rank > 0:
         return result
-    run, cache = RUNS / result["name"], Path(data["cache"])
-    evaluate_run(run, cache, accelerator=settings["trainer"]["accelerator"])
-    return result | {"gains": _gains(run / "encoder", collection, protocol, cache / "benchmark")}
+    run = RUNS / result["name"]
+    evaluate_run(run, data.cache, accelerator=settings.trainer.accelerator)
+    return result | {"gains": _gains(run / "encoder", collection, protocol, data.cache / "benchmark")}
 
 
-def _read_studies(index: Any, only: Any) -> Collection:
+def _read_studies(index: Path | None, only: Sequence[str]) -> Collection:
     if index is None:
         raise UserError("rank_by.only needs rank_by.studies, the index that lists those studies.")
-    ids = [str(name) for name in (only if isinstance(only, list) else [only]) if name is not None]
-    collection = read_index(Path(str(index)).expanduser(), ids)
+    collection = read_index(index, list(only))
     if collection.problems:
         raise UserError(f"rank_by: {collection.problems[0].study}: {collection.problems[0].message}")
     if not collection.studies:
@@ -63,9 +59,8 @@ def _read_studies(index: Any, only: Any) -> Collection:
     return collection
 
 
-def _overlapping(studies: Sequence[LabelledStudy], data: dict[str, Any]) -> set[str]:
+def _overlapping(studies: Sequence[LabelledStudy], found: Survey) -> set[str]:
     """The compendium's studies that have a scored study's id, or one of its samples under any name."""
-    found = survey(data["path"] and Path(data["path"]), Cache(Path(data["cache"])))
     genes, samples = found.compendium.genes, found.compendium.samples
     scored = TrainingSamples(
         [str(name) for study in studies for name in study.expression.index],

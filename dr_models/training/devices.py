@@ -17,18 +17,18 @@ class Devices:
     n_nodes: int = 1
 
     @classmethod
-    def from_settings(cls, trainer: dict[str, Any]) -> "Devices":
-        accelerator = choose_accelerator(trainer["accelerator"])
-        n_gpus, devices = torch.cuda.device_count(), trainer["devices"]
+    def choose(cls, accelerator: str, devices: Any, strategy: str = "auto", n_nodes: int = 1) -> "Devices":
+        """From the Trainer's arguments of these names."""
+        accelerator, n_gpus = choose_accelerator(accelerator), torch.cuda.device_count()
         if devices in ("auto", -1):
-            devices = n_gpus if accelerator == "cuda" else 1 if trainer.get("strategy") == "auto" else 2
+            devices = n_gpus if accelerator == "cuda" else 1 if strategy == "auto" else 2
         if isinstance(devices, list) and devices:
             indices = [checks.whole("trainer.devices", index, 0) for index in devices]
         else:
             indices = list(range(checks.whole("trainer.devices", devices)))
         if accelerator == "cuda" and max(indices) >= n_gpus:
             raise UserError(f"trainer.devices is {devices}, but this machine has {n_gpus} GPUs.")
-        return cls(accelerator, indices, checks.whole("trainer.num_nodes", trainer.get("num_nodes", 1)))
+        return cls(accelerator, indices, checks.whole("trainer.num_nodes", n_nodes))
 
     @property
     def n_ranks(self) -> int:

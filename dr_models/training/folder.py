@@ -1,8 +1,7 @@
 """A run's folder: its settings, split and checkpoints."""
 
 import json
-import pickle
-import zipfile
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,44 +10,41 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 import yaml
 from filelock import FileLock, Timeout
 
-from dr_models.compendium.matrix import GeneScaling
+from dr_models.compendium.datamodule import CompendiumDataModule
 from dr_models.compendium.splits import Part
 from dr_models.compendium.survey import Survey
 from dr_models.encoder import samples
 from dr_models.errors import UserError
-from dr_models.files import atomic, remove_drafts, write_json, write_table, write_text
-from dr_models.networks.base import Network
-from dr_models.networks.registry import restore_network
-from dr_models.numerics.scaler import Scaler
+from dr_models.files import as_plain_text, atomic, remove_drafts, write_json, write_table, write_text
+from dr_models.models.checkpoint import SavedModel, read_checkpoint
+from dr_models.storage.cache import digest
+from dr_models.storage.disk import writing
 
 RUNS = Path("checkpoints")
-FORMAT_VERSION = 1
+_SETTINGS, _SPLIT, _DATA = "config.yaml", "split.tsv", "data.json"
+_RUN_FILES = (_SETTINGS, _SPLIT, _DATA, samples.FILE, "result.json", "metrics.json", "report.html")
+_SWEEP_FILES = ("multirun.yaml", "ranking.tsv", "optimization_results.yaml")
+# What every config.yaml holds, and those who read it rely on.
+_REQUIRED = {
+    "": {"name", "seed", "init_from", "rank_by", "model", "data", "trainer"},
+    "model": {"name"},
+    "data": {"path", "split", "validation", "test", "seed", "exclude_studies"},
+}
+
+
+def training_samples(data: CompendiumDataModule) -> samples.TrainingSamples:
+    rows = data.parts == Part.TRAINING
+    return samples.TrainingSamples(
+        data.survey.compendium.samples["sample"][rows].tolist(), data.survey.fingerprints[rows]
+    )
 
 
 def single_values(details: dict[str, Any]) -> dict[str, Any]:
     """Those of a model's details that go into result.json and metrics.json."""
     return {name: value for name, value in details.items() if not isinstance(value, list)}
-
-
-@dataclass(frozen=True)
-class Checkpoint:
-    """A dictionary of tensors and plain values, with Lightning's names where it has them."""
-
-    content: dict[str, Any]
-
-    def __getitem__(self, key: str) -> Any:
-        return self.content[key]
-
-    def network(self) -> Network:
-        weights = {name.removeprefix("network."): tensor for name, tensor in self["state_dict"].items()}
-        return restore_network(self["architecture"], weights)
-
-    def scaling(self) -> GeneScaling:
-        return GeneScaling(self["genes"], Scaler(**self["scaler"]))
 
 
 @dataclass(frozen=True)
@@ -66,6 +62,42 @@ class RunFolder:
     def is_sweep(self) -> bool:
         return any(self.path.glob("[0-9]*/config.yaml"))
 
+    def check_free(self, resume: bool) -> None:
+        """Refuse to train here if that would replace a run, or anything that is not a run's."""
+        if self.is_sweep:
+            raise UserError(f"{self.path} holds a sweep. Choose another name.")
+        if outer := [path for path in self.path.parents[:-1] if (path / _SETTINGS).exists()]:
+            raise UserError(f"{self.path} would lie inside the run {outer[0]}. Choose another name.")
+        if self.has_work and not resume:
+            raise UserError(
+                f"{self.path} already exists. Choose another name, or continue it with resume=true."
+            )
+        if resume and not self.path.is_dir():
+            raise UserError(
+                f"There is no run {self.path} to resume. Check the name, or leave out resume=true."
+            )
+        if not self.has_work and not self._stored_settings():
+            self._refuse_replacing(_RUN_FILES)
+
+    def check_free_for_sweep(self, resume: bool) -> None:
+        if self.has_work or (self.is_sweep and not resume):
+            raise UserError(
+                f"{self.path} already exists. Choose another name, or continue it with resume=true."
+            )
+        if not (self.is_sweep or any(self.path.glob("[0-9]*/trial.json")) or self._has_our_multirun()):
+            self._refuse_replacing(_SWEEP_FILES)
+
+    def _has_our_multirun(self) -> bool:
+        return (file := self.path / "multirun.yaml").is_file() and b"dr_models.cli" in file.read_bytes()
+
+    def _refuse_replacing(self, names: tuple[str, ...]) -> None:
+        for path in (self.path / name for name in names):
+            if path.exists() or self.path.is_file():
+                foreign = path if path.exists() else self.path
+                raise UserError(
+                    f"{foreign} is not from dr-models, and would be replaced. Choose another name."
+                )
+
     @contextmanager
     def claimed(self) -> Iterator[None]:
         """Keep other processes out, for as long as this one lives."""
@@ -80,53 +112,87 @@ class RunFolder:
             remove_drafts(self.path)
             yield
 
-    def write_start(self, survey: Survey, parts: np.ndarray, seen: samples.TrainingSamples) -> None:
-        split = survey.compendium.samples[["sample", "study", "patient"]]
-        write_table(
-            self.path / "split.tsv", split.assign(part=np.array([part.name.lower() for part in Part])[parts])
-        )
-        write_json(self.path / "data.json", survey.digests)
-        with atomic(self.path / samples.FILE) as draft:
-            draft.write_bytes(seen.to_bytes())
-
     def write_settings(self, settings: dict[str, Any]) -> None:
-        write_text(self.path / "config.yaml", yaml.safe_dump(settings, sort_keys=False))
+        with writing(self.path):
+            write_text(self.path / _SETTINGS, yaml.safe_dump(settings, sort_keys=False))
 
     def settings(self) -> dict[str, Any]:
         if self.is_sweep:
             raise UserError(
                 f"{self.path} is a sweep. Give one of its trials, as listed in ranking.tsv there."
             )
-        if not (self.path / "config.yaml").is_file():
-            raise UserError(f"{self.path} is not a run: it has no config.yaml. Runs lie in {RUNS}/<name>.")
-        return yaml.safe_load((self.path / "config.yaml").read_text(encoding="utf-8"))
+        if not (self.path / _SETTINGS).is_file():
+            raise UserError(f"{self.path} is not a run: it has no {_SETTINGS}. Runs lie in {RUNS}/<name>.")
+        if not (settings := self._stored_settings()):
+            raise self._damaged(_SETTINGS)
+        return settings
+
+    def _stored_settings(self) -> dict[str, Any] | None:
+        try:
+            found = yaml.safe_load((self.path / _SETTINGS).read_bytes())
+            is_whole = all(
+                keys <= (found[group] if group else found).keys() for group, keys in _REQUIRED.items()
+            )
+        except (FileNotFoundError, NotADirectoryError, yaml.YAMLError, AttributeError, KeyError):
+            return None
+        return found if is_whole else None
+
+    def write_split(self, survey: Survey, parts: np.ndarray, seen: samples.TrainingSamples) -> None:
+        """split.tsv is for people, who sort and filter it; data.json has the split that counts."""
+        names = np.array([part.name.lower() for part in Part])[parts]
+        split = {"parts": "".join(map(str, parts)), "parts_digest": digest(parts)}
+        with writing(self.path):
+            write_table(
+                self.path / _SPLIT,
+                survey.compendium.samples[["sample", "study", "patient"]].assign(part=names),
+            )
+            write_json(self.path / _DATA, survey.digests | split)
+            with atomic(self.path / samples.FILE) as draft:
+                draft.write_bytes(seen.to_bytes())
 
     def parts(self, survey: Survey) -> np.ndarray:
         """The stored split, once it is sure that these are the data it was made for."""
-        stored = json.loads((self.path / "data.json").read_bytes())
-        if changed := [name for name, value in survey.digests.items() if stored[name] != value]:
+        try:
+            stored = json.loads((self.path / _DATA).read_bytes())
+            changed = [name for name, value in survey.digests.items() if stored[name] != value]
+            parts = np.array(list(stored.get("parts", "")), np.int8)
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise self._damaged(_DATA) from error
+        if changed:
             raise UserError(
                 f"The data have changed: the {' and '.join(changed)} of {survey.compendium.path} differ from "
                 f"those that {self.path} was trained on. Set data.path to that compendium."
             )
-        names = pd.read_csv(self.path / "split.tsv", sep="\t", usecols=["part"])["part"]
-        return names.map({part.name.lower(): part.value for part in Part}).to_numpy(np.int8)
+        if stored.keys() == survey.digests.keys():
+            return self._parts_of_format_1(survey)
+        if digest(parts) != stored.get("parts_digest"):
+            raise self._damaged(_DATA)
+        return parts
 
-    def save(self, which: str, content: dict[str, Any]) -> None:
-        with atomic(self.path / f"{which}.ckpt") as draft, draft.open("wb") as file:
-            try:
-                torch.save({"format_version": FORMAT_VERSION, **content}, file)
-            except RuntimeError as error:  # torch hides a full disk behind this
-                raise error.__context__ or error from None
-
-    def load(self, which: str) -> Checkpoint:
-        path = self.path / f"{which}.ckpt"
-        if not path.is_file():
-            raise UserError(f"{self.path} has no {path.name} yet. Finish training it, with resume=true.")
+    def _parts_of_format_1(self, survey: Survey) -> np.ndarray:
+        """From split.tsv, which must list the compendium's samples in order."""
         try:
-            content = torch.load(path, map_location="cpu", weights_only=True)
-        except (RuntimeError, EOFError, OSError, pickle.UnpicklingError, zipfile.BadZipFile) as error:
-            raise UserError(f"{path} is damaged or not a checkpoint of dr-models. Copy it again.") from error
-        if (version := content.get("format_version", 0)) != FORMAT_VERSION:
-            raise UserError(f"{path} has the format {version}, which is newer or foreign. Upgrade dr-models.")
-        return Checkpoint(content)
+            table = pd.read_csv(self.path / _SPLIT, sep="\t", dtype=str, keep_default_na=False)
+            if (
+                table["sample"].tolist()
+                != as_plain_text(survey.compendium.samples[["sample"]])["sample"].tolist()
+            ):
+                raise ValueError("other samples")
+            return np.array([Part[name.upper()] for name in table["part"]], np.int8)
+        except (OSError, ValueError, KeyError) as error:
+            raise self._damaged(_SPLIT, "sorted, cut short or damaged") from error
+
+    def _damaged(self, name: str, state: str = "absent or damaged") -> UserError:
+        return UserError(f"{self.path / name} is {state}. Restore it from a copy, or train under a new name.")
+
+    def checkpoint(self, which: str) -> Path:
+        return self.path / f"{which}.ckpt"
+
+    def load(self, which: str) -> SavedModel:
+        if not (path := self.checkpoint(which)).is_file():
+            raise UserError(f"{self.path} has no {path.name} yet. Finish training it, with resume=true.")
+        return read_checkpoint(path)
+
+    def evaluate_command(self) -> str:
+        own = [f"model._target_={target}"] if (target := self.settings()["model"].get("_target_")) else []
+        return shlex.join(["dr-models", "evaluate", f"run={self.path}", *own])

@@ -15,12 +15,13 @@ from lightning_fabric.plugins.environments.lightning import find_free_network_po
 
 from dr_models.errors import UserError
 from dr_models.training.devices import Devices
+from dr_models.training.settings import TrainSettings
 from dr_models.training.signals import Stopped, noting_signals
 
-Task = Callable[[dict[str, Any]], Any]
+Task = Callable[[TrainSettings], Any]
 
 
-def launch(task: Task, settings: dict[str, Any], devices: Devices) -> Any:
+def launch(task: Task, settings: TrainSettings, devices: Devices) -> Any:
     """Run `task` in a process a device, and give the first one's result, or the first error of any."""
     n_local = len(devices.indices)
     if devices.n_nodes > 1 and (absent := {"MASTER_ADDR", "MASTER_PORT", "NODE_RANK"} - set(os.environ)):
@@ -78,7 +79,7 @@ def _receive(pipe: Any, process: Any, signal_number: int) -> Any:
 
 
 def _rank(
-    task: Task, settings: dict[str, Any], environment: dict[str, str], n_threads: int, pipe: Connection
+    task: Task, settings: TrainSettings, environment: dict[str, str], n_threads: int, pipe: Connection
 ) -> None:
     os.environ.update(environment)
     torch.set_num_threads(n_threads)

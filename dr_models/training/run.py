@@ -3,151 +3,149 @@
 import logging
 import sys
 import time
+from collections.abc import Mapping
 from contextlib import ExitStack
+from dataclasses import asdict, replace
 from typing import Any
 
 import torch
 from pytorch_lightning import Trainer
-from torch.utils.tensorboard import SummaryWriter
-from tqdm import tqdm
+from pytorch_lightning.callbacks import Checkpoint, TQDMProgressBar
+from pytorch_lightning.loggers import TensorBoardLogger
 
+from dr_models.compendium.datamodule import CompendiumDataModule
 from dr_models.errors import UserError
 from dr_models.files import write_json
-from dr_models.models.base import EncoderModel, Job, Progress
-from dr_models.models.catalogue import make_model
+from dr_models.models.base import EncoderModel
+from dr_models.models.catalogue import model_name
+from dr_models.models.direct import DirectModel
 from dr_models.models.gradient import GradientModel
-from dr_models.numerics.ranks import Ranks
-from dr_models.training.devices import Devices, is_launched_rank
-from dr_models.training.folder import RUNS, Checkpoint, RunFolder, single_values
-from dr_models.training.keeper import Keeper
+from dr_models.training.checkpoints import RunCheckpoints
+from dr_models.training.components import Component
+from dr_models.training.devices import is_launched_rank
+from dr_models.training.folder import RUNS, RunFolder, single_values
 from dr_models.training.launch import launch
-from dr_models.training.memory import reuse_freed_memory
-from dr_models.training.origin import find_origin
-from dr_models.training.settings import checked
-from dr_models.training.signals import Stopped, StopRequest, noting_signals
-from dr_models.training.supervisor import Supervisor
-from dr_models.training.trainer import make_trainer, trainer_arguments
+from dr_models.training.monitor import ProgressLines, StopOnDivergence
+from dr_models.training.settings import Result, TrainSettings
+from dr_models.training.signals import noting_signals
+from dr_models.training.start import start_run
+from dr_models.training.trainer import make_trainer, quiet_lightning
 
 log = logging.getLogger(__name__)
 
 
-def train(settings: dict[str, Any]) -> dict[str, Any]:
-    """Train on every device that the settings name; returns what result.json holds."""
-    settings = checked(settings)
-    make_model(settings["model"])
-    trainer_arguments(settings["trainer"])
-    devices = Devices.from_settings(settings["trainer"])
+def train(settings: TrainSettings | Mapping[str, Any]) -> Result:
+    """Do what `dr-models train` does.
+
+    Parameters
+    ----------
+    settings : TrainSettings or mapping
+        A mapping as `compose_settings("train", ...)` gives it.
+
+    Returns
+    -------
+    dict
+        What result.json holds; under `rank_by`, also the `gains`.
+    """
+    if not isinstance(settings, TrainSettings):
+        settings = TrainSettings.from_mapping(settings)
+    return settings.rank_by.train_and_score(settings, _launch) if settings.rank_by else _launch(settings)
+
+
+def _launch(settings: TrainSettings) -> Result:
+    devices = settings.trainer.choose_devices()
     if devices.n_ranks > 1 and not is_launched_rank():
         return launch(_train_rank, settings, devices)
     return _train_rank(settings)
 
 
-def _train_rank(settings: dict[str, Any]) -> dict[str, Any]:
+def _train_rank(settings: TrainSettings) -> Result:
     try:
-        return _train(settings)
+        with quiet_lightning(), ExitStack() as stack:
+            return _train(settings, stack)
     except torch.OutOfMemoryError as error:
         advice = "Set data.stream=true, or lower model.batch_size or the model's size."
         raise UserError(f"The GPU ran out of memory. {advice}") from error
 
 
-def _train(settings: dict[str, Any]) -> dict[str, Any]:
-    began = time.monotonic()
-    trainer = make_trainer(settings["trainer"])
-    ranks, device = Ranks.current(), trainer.strategy.root_device
-    if ranks.rank > 0:
+def _train(settings: TrainSettings, stack: ExitStack) -> Result:
+    began, trainer = time.monotonic(), make_trainer(settings.trainer)
+    if not trainer.is_global_zero:
         logging.getLogger("dr_models").setLevel(logging.ERROR)
-    settings["name"] = trainer.strategy.broadcast(settings["name"])  # each rank may have made up its own
-    folder, model = RunFolder(RUNS / settings["name"]), make_model(settings["model"])
-    with ExitStack() as stack:
-        origin = find_origin(settings, folder, model, trainer, stack)
-        request = StopRequest()
+    settings = replace(settings, name=trainer.strategy.broadcast(settings.name))  # each may have made one up
+    folder = RunFolder(RUNS / settings.name)
+    model, data = settings.model.make(), CompendiumDataModule(**asdict(settings.data))
+    model.seed = settings.seed
+    model.trainer = data.trainer = trainer  # they meet before the fit, to be checked and restored
+    _add_loggers_and_callbacks(trainer, settings, folder)
+    data.setup()
+    start_run(settings, folder, model, data, stack)
 
-        def stop_if_asked() -> None:
-            if number := request.agreed(ranks, device):
-                log.info("Stopped; what was finished is saved. Continue with resume=true.")
-                raise Stopped(number)
-
-        job = Job(origin.matrix, settings["seed"], ranks, folder.path, origin.budget.may_hold, stop_if_asked)
-        torch.manual_seed(job.seed)
-        # Until there is something to save, a signal just ends the process.
-        if not isinstance(model, GradientModel):
-            request = stack.enter_context(noting_signals())
-            model.start(job)
-        elif origin.checkpoint:
-            _adopt(model, origin.checkpoint, origin.is_resumed)
-        else:
-            model.start(job)
-        model.attach(job)
-        if isinstance(model, GradientModel):
-            request = stack.enter_context(noting_signals())
-
-        board = stack.enter_context(SummaryWriter(str(folder.path / "logs"))) if ranks.rank == 0 else None
-        _fit(
-            trainer, model, Keeper(folder, model), request, board, settings["trainer"]["enable_progress_bar"]
+    if not isinstance(model, DirectModel):
+        model.prepare(data)  # until there is something to save, a signal just ends the process
+    request = stack.enter_context(noting_signals())
+    if isinstance(model, DirectModel):
+        model.work_folder, model.stop_if_asked = (
+            folder.path / "ica",
+            lambda: request.stop_if_asked(model.ranks, data.device),
         )
-        result = _result(settings, model, time.monotonic() - began)
-        if board:
-            _log_hyperparameters(board, settings, result)
-            write_json(folder.path / "result.json", result)
-    log.info(
-        "Best validation MSE %.4f, at epoch %d. Evaluate and export with: dr-models evaluate run=%s",
-        *(result["validation"]["mse"], result["best_epoch"], folder.path),
-    )
+    trainer.callbacks.append(checkpoints := RunCheckpoints(folder, request))  # type: ignore[attr-defined]
+    _fit(trainer, model, data, folder, checkpoints)
+
+    result = _result(settings, model, time.monotonic() - began)
+    if trainer.is_global_zero:
+        _log_settings(trainer, settings, result)
+        write_json(folder.path / "result.json", result)
+        log.info(
+            "Best validation MSE %.4f, at epoch %d. Evaluate and export with: %s",
+            *(result["validation"]["mse"], result["best_epoch"], folder.evaluate_command()),
+        )
     return result
 
 
-def _adopt(model: GradientModel, checkpoint: Checkpoint, is_resumed: bool) -> None:
-    model.architecture, model.network = checkpoint["architecture"], checkpoint.network()
-    if is_resumed:
-        model.progress, model.details = Progress(**checkpoint["progress"]), checkpoint["details"]
-        model.optimizer_states = checkpoint["optimizer_states"]
+def _add_loggers_and_callbacks(trainer: Any, settings: TrainSettings, folder: RunFolder) -> None:
+    """Unless they are told otherwise, they write into the run's folder."""
+
+    def made(group: Mapping[str, Any]) -> list[Any]:
+        places = {"save_dir": str(folder.path), "dirpath": str(folder.path / "snapshots")}
+        return [each.make(**places) if isinstance(each, Component) else each for each in group.values()]
+
+    trainer.loggers = made(settings.logger)
+    trainer.callbacks += [StopOnDivergence(), *made(settings.callbacks)]
+    if settings.trainer.enable_progress_bar and not trainer.progress_bar_callback:
+        trainer.callbacks.append(TQDMProgressBar(refresh_rate=10) if sys.stdout.isatty() else ProgressLines())
+    trainer.callbacks.sort(key=lambda callback: isinstance(callback, Checkpoint))
 
 
 def _fit(
     trainer: Trainer,
     model: EncoderModel,
-    keeper: Keeper,
-    request: StopRequest,
-    board: SummaryWriter | None,
-    show_bar: bool,
+    data: CompendiumDataModule,
+    folder: RunFolder,
+    checkpoints: RunCheckpoints,
 ) -> None:
-    """Lightning counts from zero each time, so it is told how much is left."""
-    progress, loop = model.progress, trainer.fit_loop
-    n_steps = 0 if model.has_converged() else model.count_steps(trainer.max_epochs, trainer.max_steps)
-    is_shown = show_bar and board is not None and n_steps != 0
-    total = None if n_steps is None else progress.step + n_steps
-    with tqdm(
-        desc="Training",
-        initial=progress.step,
-        total=total,
-        unit=" steps",
-        disable=not is_shown,
-        mininterval=0.2 if sys.stderr.isatty() else 10,
-    ) as bar:
-        supervisor = Supervisor(model, keeper, request, board, bar)
-        trainer.callbacks.append(supervisor)  # type: ignore[attr-defined]
-        if not progress.history:
-            trainer.validate(model, verbose=False)
-            supervisor.save(trainer)
-        if n_steps != 0:
-            if trainer.max_epochs not in (None, -1):
-                loop.max_epochs = trainer.max_epochs - progress.epoch
-            if trainer.max_steps != -1:
-                loop.epoch_loop.max_steps = trainer.max_steps - progress.step
-            reuse_freed_memory()
-            trainer.fit(model)
-            if progress.history[-1]["step"] < progress.step:
-                trainer.validate(model, verbose=False)
-            supervisor.save(trainer)
+    """The initial and the final weights are validated too, so both compete for the best checkpoint."""
+    last = folder.checkpoint("last") if model.progress.history else None
+    if not last:
+        trainer.validate(model, datamodule=data, verbose=False)
+        checkpoints.save(trainer, model)
+    if not isinstance(model, GradientModel):
+        return
+    # Lightning refuses a checkpoint that is past max_epochs.
+    if not model.has_converged() and not 0 <= (trainer.max_epochs or 0) <= model.progress.epoch:
+        trainer.fit(model, datamodule=data, ckpt_path=last, weights_only=True)
+        if model.progress.history[-1]["step"] < model.progress.step:
+            trainer.validate(model, datamodule=data, verbose=False)
+        checkpoints.save(trainer, model)
     if model.has_converged():
-        log.info("Stopped early at epoch %d: the validation score no longer improves.", progress.epoch)
+        log.info("Stopped early at epoch %d: the validation score no longer improves.", model.progress.epoch)
 
 
-def _result(settings: dict[str, Any], model: EncoderModel, seconds: float) -> dict[str, Any]:
+def _result(settings: TrainSettings, model: EncoderModel, seconds: float) -> Result:
     best = model.progress.best
     return {
-        "name": settings["name"],
-        "model": settings["model"]["name"],
+        "name": settings.name,
+        "model": model_name(type(model)),
         "n_latent": model.network.n_latent,
         "validation": {
             k.removeprefix("validation/"): v for k, v in best.items() if k.startswith("validation/")
@@ -159,8 +157,12 @@ def _result(settings: dict[str, Any], model: EncoderModel, seconds: float) -> di
     }
 
 
-def _log_hyperparameters(board: SummaryWriter, settings: dict[str, Any], result: dict[str, Any]) -> None:
-    flat = {f"{group}.{key}": value for group in ("model", "data") for key, value in settings[group].items()}
-    shown = {key: value if isinstance(value, int | float) else str(value) for key, value in flat.items()}
+def _log_settings(trainer: Trainer, settings: TrainSettings, result: Result) -> None:
+    """With the best scores, which is what TensorBoard's HPARAMS tab compares."""
+    groups = settings.to_mapping()
+    flat = {f"{group}.{key}": value for group in ("model", "data") for key, value in groups[group].items()}
     scores = {f"best/{name}": value for name, value in result["validation"].items()}
-    board.add_hparams(shown | {"seed": settings["seed"]}, scores, run_name=".")
+    for logger in trainer.loggers:
+        extra = {"metrics": scores} if isinstance(logger, TensorBoardLogger) else {}
+        logger.log_hyperparams(flat | {"seed": settings.seed}, **extra)
+        logger.finalize("success")

@@ -1,57 +1,170 @@
-"""Checking a run's settings, and comparing them with those of an earlier run."""
+"""A run's settings: typed, checked once, and never changed. docs/training.md explains each."""
 
-from collections.abc import Collection
-from copy import deepcopy
+import inspect
+import secrets
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, Self
+
+from pytorch_lightning import Callback
+from pytorch_lightning.loggers import Logger
 
 from dr_models import checks
+from dr_models.compendium.settings import DataSettings
 from dr_models.errors import UserError
+from dr_models.imports import import_class
+from dr_models.models.base import EncoderModel
+from dr_models.models.catalogue import MODELS, default_arguments, model_name
+from dr_models.training.components import TARGET, Component, components
+from dr_models.training.trainer import TrainerSettings
 
-_SPLIT_SETTINGS = ("split", "validation", "test", "seed", "exclude_studies")
+SPLIT_SETTINGS = ("split", "validation", "test", "seed", "exclude_studies")
+DEFAULT_LOGGERS = {
+    "tensorboard": {
+        TARGET: "pytorch_lightning.loggers.TensorBoardLogger",
+        "name": "logs",
+        "version": "",
+        "default_hp_metric": False,
+    }
+}
+
+Result = dict[str, Any]  # what result.json holds
+
+
+class Scorer(Protocol):
+    """What `rank_by` holds. It comes from the caller, since scoring builds on training."""
+
+    def train_and_score(
+        self, settings: "TrainSettings", train: Callable[["TrainSettings"], Result]
+    ) -> Result: ...
 
 
 class ChangedRun(UserError):
     """A run was to be resumed with other settings."""
 
 
-def checked(settings: dict[str, Any]) -> dict[str, Any]:
-    """A copy with absolute paths, so that the run can be taken up from any folder."""
-    settings = deepcopy(settings)
-    data = settings["data"]
-    settings["name"] = name = str(settings["name"])
-    if not Path(name).parts or Path(name).is_absolute() or ".." in Path(name).parts:
-        raise UserError(f"name is {name!r}. Give a folder name; the run lives in checkpoints/<name>.")
-    checks.whole("seed", settings["seed"], 0)
-    checks.whole("data.seed", data["seed"], 0)
-    checks.choice("resume", settings["resume"], (True, False))
-    checks.choice("data.split", data["split"], ("sample", "study"))
-    checks.choice("data.stream", data["stream"], ("auto", True, False))
-    if sum(checks.number(f"data.{part}", data[part], below=1) for part in ("validation", "test")) >= 1:
-        raise UserError("data.validation and data.test leave no training samples. Lower them.")
-    if not data["cache"]:
-        raise UserError("data.cache is empty. Give a folder for what runs share.")
-    excluded = data["exclude_studies"] or []
-    data["exclude_studies"] = sorted(map(str, excluded if isinstance(excluded, list) else [excluded]))
-    for owner, key in ((data, "path"), (data, "cache"), (settings, "init_from")):
-        if owner[key] is not None:
-            owner[key] = str(Path(str(owner[key])).expanduser().absolute())
-    return settings
+def made_up_name() -> str:
+    return f"run-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
 
 
-def refuse_changes(before: dict[str, Any], now: dict[str, Any], free: Collection[str]) -> None:
-    """A resumed run must be the same run; only the model's `free` settings and the trainer's may differ."""
+@dataclass(frozen=True)
+class TrainSettings:
+    model: Component
+    data: DataSettings
+    trainer: TrainerSettings
+    name: str = field(default_factory=made_up_name)
+    seed: int = 0
+    resume: bool = False
+    init_from: Path | None = None
+    rank_by: Scorer | None = None
+    logger: Mapping[str, Any] = field(default_factory=DEFAULT_LOGGERS.copy)
+    callbacks: Mapping[str, Any] = field(default_factory=dict)
+    overrides: Sequence[str] = ()  # of the command line, to be repeated when the run is resumed
 
-    def fixed(settings: dict[str, Any]) -> dict[str, Any]:
-        values = {f"model.{key}": value for key, value in settings["model"].items() if key not in free}
-        return (
-            values | {"seed": settings["seed"]} | {f"data.{k}": settings["data"][k] for k in _SPLIT_SETTINGS}
-        )
+    def __post_init__(self) -> None:
+        if not (name := Path(str(self.name))).parts or name.is_absolute() or ".." in name.parts:
+            raise UserError(
+                f"name is {self.name!r}. Give a folder name; the run lives in checkpoints/<name>."
+            )
+        checks.choice("resume", self.resume, (True, False))
+        checked = {
+            "name": str(self.name),
+            "init_from": checks.path(self.init_from),
+            "logger": components("logger", self.logger, Logger),
+            "callbacks": components("callbacks", self.callbacks, Callback),
+        }
+        for key, value in checked.items():
+            object.__setattr__(self, key, value)
 
-    old, new = fixed(before), fixed(now)
-    keys = ["model.name"] if old["model.name"] != new["model.name"] else list(old | new)
-    if changes := [f"{k} was {old.get(k)} and is now {new.get(k)}" for k in keys if old.get(k) != new.get(k)]:
-        raise ChangedRun(
-            f"Cannot resume {now['name']}: {'; '.join(changes)}. "
-            "Restore that, or start a run under a new name, from this one's weights with init_from."
-        )
+    @classmethod
+    def from_mapping(cls, given: Mapping[str, Any]) -> Self:
+        """From nested plain values, as Hydra composes them. What is left out takes its default."""
+        given = {key: value for key, value in given.items() if not (key == "name" and value is None)}
+        seed = checks.whole("seed", given.get("seed", cls.seed), 0)
+        groups = {
+            "model": _model(given.get("model", {"name": "ae"})),
+            "data": checks.typed(DataSettings, {"seed": seed, **given.get("data", {})}, "data."),
+            "trainer": TrainerSettings.from_mapping(given.get("trainer", {})),
+            "rank_by": _scorer(given.get("rank_by")),
+        }
+        return checks.typed(cls, given | groups, "")
+
+    def to_mapping(self) -> dict[str, Any]:
+        """What config.yaml holds."""
+        model = plain(self.model)
+        if self.model.kind in MODELS.values():
+            del model[TARGET]
+        trainer = plain(self.trainer)
+        others = trainer.pop("others")
+        return plain(self) | {
+            "model": {"name": model_name(self.model.kind), **model},
+            "trainer": trainer | others,
+        }
+
+    def resuming(self, before: Mapping[str, Any]) -> Self:
+        """These settings, for a run that was started with those `before`. It must stay the same run."""
+        now, free = self.to_mapping(), {TARGET, *self.model.kind.FREE_ON_RESUME}
+
+        def fixed(settings: Mapping[str, Any]) -> dict[str, Any]:
+            model = plain(default_arguments(self.model.kind)) | settings["model"]  # some are newer than a run
+            values = {f"model.{key}": value for key, value in model.items() if key not in free}
+            return (
+                values
+                | {"seed": settings["seed"]}
+                | {f"data.{k}": settings["data"][k] for k in SPLIT_SETTINGS}
+            )
+
+        old, new = fixed(before), fixed(now)
+        keys = ["model.name"] if old["model.name"] != new["model.name"] else list(old | new)
+        if changes := [
+            f"{k} was {old.get(k)} and is now {new.get(k)}" for k in keys if old.get(k) != new.get(k)
+        ]:
+            raise ChangedRun(
+                f"Cannot resume {self.name}: {'; '.join(changes)}. "
+                "Restore that, or start a run under a new name, from this one's weights with init_from."
+            )
+        return replace(self, init_from=before["init_from"])
+
+
+def _model(given: Mapping[str, Any]) -> Component:
+    arguments = dict(given)
+    name, target = arguments.pop("name", None), arguments.pop(TARGET, None)
+    kind = import_class(
+        f"model.{TARGET}", target or MODELS[checks.choice("model.name", name, MODELS)], EncoderModel
+    )
+    defaults = default_arguments(kind)
+    # A recipe that swaps the class sets the other's arguments to null.
+    arguments = {key: value for key, value in arguments.items() if key in defaults or value is not None}
+    checks.known(arguments, defaults, "model.")
+    model = Component("model", kind, plain(defaults | arguments))
+    model.make()  # its constructor checks the values
+    return model
+
+
+def _scorer(given: Mapping[str, Any] | None) -> Any:
+    if not given or not (given.get("studies") or given.get("only")):
+        return None
+    arguments = dict(given)
+    return checks.typed(
+        import_class(f"rank_by.{TARGET}", arguments.pop(TARGET), object), arguments, "rank_by."
+    )
+
+
+def plain(value: Any) -> Any:
+    """As values that YAML and checkpoints can hold. Any other object is written as its class's name."""
+    if isinstance(value, Component):
+        value = {TARGET: value.kind, **value.arguments}
+    elif is_dataclass(value) and not inspect.isclass(value):
+        value = {each.name: getattr(value, each.name) for each in fields(value)}
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if hasattr(value, "tolist"):  # NumPy's numbers
+        return value.tolist()
+    if value is None or isinstance(value, str | int | float | Path):
+        return str(value) if isinstance(value, Path) else value
+    kind = value if inspect.isclass(value) else type(value)
+    return f"{kind.__module__}.{kind.__qualname__}"

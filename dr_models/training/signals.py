@@ -32,16 +32,16 @@ class Stopped(SystemExit):
 
 
 class StopRequest:
+    """The number of the signal that this process has received, or 0."""
+
     def __init__(self) -> None:
         self.number = 0
 
-    def agreed(self, ranks: Ranks, device: torch.device) -> int:
-        """The signal that any rank has received, or 0."""
-        if ranks.size == 1:
-            return self.number
-        numbers = torch.zeros(ranks.size, dtype=torch.int32, device=device)
-        numbers[ranks.rank] = self.number
-        return int(ranks.sum(numbers).max())
+    def stop_if_asked(self, ranks: Ranks, device: torch.device) -> None:
+        """On every rank, if any has had a signal."""
+        if number := ranks.highest([self.number], device)[0]:
+            log.info("Stopped; what was finished is saved. Continue with resume=true.")
+            raise Stopped(number)
 
     def note(self, number: int, frame: FrameType | None) -> None:
         self.number = number

@@ -4,7 +4,10 @@ import inspect
 import logging
 import os
 import warnings
-from typing import Any
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, fields
+from typing import Any, Self
 
 import torch
 from pytorch_lightning import Trainer
@@ -14,69 +17,105 @@ from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from dr_models import checks
 from dr_models.errors import UserError
+from dr_models.training.checkpoints import AtomicCheckpointIO
 from dr_models.training.devices import Devices, is_slurm_rank
 
-# The run does these itself, in a way that can be resumed exactly.
-_RESERVED: dict[str, Any] = {
-    "accumulate_grad_batches": 1,
-    "callbacks": None,
-    "enable_checkpointing": False,
-    "enable_model_summary": False,
-    "enable_progress_bar": False,
-    "inference_mode": False,
-    "logger": False,
-    "num_sanity_val_steps": 0,
-    "reload_dataloaders_every_n_epochs": 1,
-    "limit_val_batches": None,
-    "use_distributed_sampler": False,
-    "val_check_interval": None,
+_RESERVED = {
+    "callbacks": "Give them as callbacks.<name>",
+    "logger": "Give it as logger.<name>",
+    "plugins": "For plugins, fit the model under a Trainer of your own",
+    "enable_checkpointing": "A run always keeps its best and last checkpoints",
 }
-_NOISE = [".*but have no logger.*", ".*LeafSpec.*", ".*GPU available but not used.*", ".*`srun` command.*"]
+# Where these are not given. A run validates its initial weights, so it needs no sanity check.
+_DEFAULTS = {"enable_model_summary": False, "enable_autolog_hparams": False, "num_sanity_val_steps": 0}
+_NOISE = ["LeafSpec", "GPU available but not used", "`srun` command", "smaller than the logging interval"]
 
 
-def trainer_arguments(settings: dict[str, Any]) -> dict[str, Any]:
-    """The settings that go to Lightning as they are."""
-    checks.whole("trainer.max_epochs", settings["max_epochs"], -1)
-    checks.whole("trainer.max_steps", settings["max_steps"], -1)
-    checks.choice("trainer.strategy", settings["strategy"], ("auto", "ddp", "ddp_spawn"))
-    checks.choice(
-        "trainer.precision", settings["precision"], ("auto", 32, "32", "32-true", "bf16", "bf16-mixed")
-    )
-    ours = {"accelerator", "devices", "strategy", "enable_progress_bar"}
-    passed = {name: value for name, value in settings.items() if name not in ours}
-    for name, value in passed.items():
-        if name not in inspect.signature(Trainer).parameters:
-            raise UserError(f"trainer.{name} is not an argument of Lightning's Trainer.")
-        if value != _RESERVED.get(name, value):
-            raise UserError(f"trainer.{name} cannot be changed: resuming and validation depend on it.")
-    return passed
+@dataclass(frozen=True)
+class TrainerSettings:
+    """Arguments of Lightning's Trainer."""
 
+    max_epochs: int = 200
+    max_steps: int = -1
+    accelerator: str = "auto"  # a CUDA GPU if there is one, else the CPU
+    devices: int | str | list[int] = 1
+    num_nodes: int = 1
+    precision: int | str = "auto"  # bf16-mixed on GPUs that have it, else 32-true
+    strategy: str = "auto"  # DDP when there are several devices
+    enable_progress_bar: bool = True
+    others: Mapping[str, Any] = field(default_factory=dict)
 
-def make_trainer(settings: dict[str, Any]) -> Trainer:
-    """Under DDP, this waits for the other ranks."""
-    for name in ("pytorch_lightning", "lightning_fabric"):
-        logging.getLogger(name).setLevel(logging.WARNING)
-    for message in _NOISE:
-        warnings.filterwarnings("ignore", message)
-    devices, arguments = Devices.from_settings(settings), trainer_arguments(settings)
-    on_gpu = devices.accelerator == "cuda"
-    if arguments["precision"] == "auto":
-        arguments["precision"] = "bf16-mixed" if on_gpu and torch.cuda.is_bf16_supported(False) else "32-true"
-    if devices.n_ranks > 1:
-        arguments["strategy"] = DDPStrategy(broadcast_buffers=False, gradient_as_bucket_view=True)
-    if is_slurm_rank():
-        arguments["plugins"] = SLURMEnvironment(auto_requeue=False)
-    elif "TORCHELASTIC_RUN_ID" not in os.environ:
-        arguments["plugins"] = LightningEnvironment()
-    try:
-        trainer = Trainer(
-            accelerator=devices.accelerator,
-            devices=devices.indices if on_gpu else len(devices.indices),
-            **arguments | _RESERVED,
+    def __post_init__(self) -> None:
+        checks.whole("trainer.max_epochs", self.max_epochs, -1)
+        checks.whole("trainer.max_steps", self.max_steps, -1)
+        checks.choice("trainer.strategy", self.strategy, ("auto", "ddp", "ddp_spawn"))
+        checks.choice(
+            "trainer.precision", self.precision, ("auto", 32, "32", "32-true", "bf16", "bf16-mixed")
         )
+        for name, value in self.others.items():
+            if name not in inspect.signature(Trainer).parameters:
+                raise UserError(f"trainer.{name} is not an argument of Lightning's Trainer.")
+            if name in _RESERVED and value:
+                raise UserError(f"trainer.{name} cannot be set. {_RESERVED[name]}.")
+        if self.others.get("limit_val_batches") == 0:
+            raise UserError("trainer.limit_val_batches is 0, but a run picks its weights by validation.")
+
+    @classmethod
+    def from_mapping(cls, given: Mapping[str, Any]) -> Self:
+        others = dict(given)
+        return cls(
+            **{f.name: others.pop(f.name) for f in fields(cls)[:-1] if f.name in others}, others=others
+        )
+
+    def choose_devices(self) -> Devices:
+        return Devices.choose(self.accelerator, self.devices, self.strategy, self.num_nodes)
+
+
+def make_trainer(settings: TrainerSettings) -> Trainer:
+    """Under DDP, this waits for the other ranks. It has no loggers or callbacks of the run's yet."""
+    devices, precision = settings.choose_devices(), settings.precision
+    on_gpu = devices.accelerator == "cuda"
+    if precision == "auto":
+        precision = "bf16-mixed" if on_gpu and torch.cuda.is_bf16_supported(False) else "32-true"
+    plugins: list[Any] = [AtomicCheckpointIO()]
+    if is_slurm_rank():
+        plugins.append(SLURMEnvironment(auto_requeue=False))
+    elif "TORCHELASTIC_RUN_ID" not in os.environ:
+        plugins.append(LightningEnvironment())
+    # Broadcasting buffers would send the principal axes at every step.
+    strategy = devices.n_ranks > 1 and DDPStrategy(broadcast_buffers=False, gradient_as_bucket_view=True)
+    ours = {
+        "max_epochs": settings.max_epochs,
+        "max_steps": settings.max_steps,
+        "accelerator": devices.accelerator,
+        "devices": devices.indices if on_gpu else len(devices.indices),
+        "num_nodes": devices.n_nodes,
+        "precision": precision,
+        "strategy": strategy or "auto",
+        "plugins": plugins,
+        **dict.fromkeys(("logger", "enable_checkpointing", "enable_progress_bar"), False),
+    }
+    try:
+        trainer = Trainer(**{**_DEFAULTS, **settings.others, **ours})
     except (MisconfigurationException, ValueError, TypeError) as error:
         raise UserError(f"The settings under trainer are not valid: {error}") from error
-    # Lightning's SIGTERM handler can hang DDP, and it has no switch. See `signals`.
+    # Lightning's SIGTERM handler exits with 0 before we can save, and has no switch; see test_resume.py.
     trainer._signal_connector.register_signal_handlers = lambda: None  # type: ignore[method-assign]
     trainer.strategy.setup_environment()
     return trainer
+
+
+@contextmanager
+def quiet_lightning() -> Iterator[None]:
+    """Hide Lightning's tips, and the warnings that do not apply to a run."""
+    levels = {log: log.level for log in map(logging.getLogger, ("pytorch_lightning", "lightning_fabric"))}
+    try:
+        with warnings.catch_warnings():
+            for message in _NOISE:
+                warnings.filterwarnings("ignore", f".*{message}")
+            for log in levels:
+                log.setLevel(logging.WARNING)
+            yield
+    finally:
+        for log, level in levels.items():
+            log.setLevel(level)

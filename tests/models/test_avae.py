@@ -1,11 +1,8 @@
 import pytest
 import torch
 
-from dr_models.cli.settings import compose_settings
+from dr_models import AdversarialVAE
 from dr_models.compendium.batches import Batch
-from dr_models.models.base import Job
-from dr_models.models.catalogue import make_model
-from dr_models.numerics.ranks import ALONE
 
 
 @pytest.mark.parametrize(
@@ -17,12 +14,15 @@ from dr_models.numerics.ranks import ALONE
         ("discriminator", {"trunk", "discriminator_head"}),
     ],
 )
-def test_each_loss_reaches_only_its_weights(loss, reached, small):
+@pytest.mark.parametrize("on_genes", [False, True])
+def test_each_loss_reaches_only_its_weights(loss, reached, on_genes):
     torch.manual_seed(0)
-    model = make_model(compose_settings("train", *small("avae"))["model"])
-    model.job = Job(None, 0, ALONE, None, None, None)
-    network = model.build(model.plan(n_genes=50, rank=50))
-    network.spreads.fill_(1)
+    model = AdversarialVAE(n_latent=8, n_axes=32, hidden=[32], on_genes=on_genes)
+    network = model.build(model.plan(n_genes=32, rank=32))
+    if on_genes:
+        reached = reached | ({"output"} if "decoder" in reached else set())
+    else:
+        network.spreads.fill_(1)
     for weight in network.parameters():  # the heads start at zero, which would hide a wrong path
         torch.nn.init.normal_(weight, std=0.1)
     scores = torch.randn(10, 32)

@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from dr_models import UserError, load_encoder, read_expression
-from dr_models.cli.settings import CONF
 from dr_models.data.simulate import Simulation
+from dr_models.imports import CONF
 
 MODELS = sorted(path.stem for path in (CONF / "model").glob("*.yaml"))
 

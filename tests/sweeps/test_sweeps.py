@@ -7,8 +7,9 @@ import pytest
 import torch
 
 from dr_models.cli.settings import compose_settings
-from dr_models.sweeps import trials as sweep
+from dr_models.sweeps import trials
 from dr_models.training.folder import RunFolder
+from dr_models.training.trainer import TrainerSettings
 
 
 def ranking(folder):
@@ -83,9 +84,9 @@ def test_submitit_runs_trials_as_jobs(cli, small, tmp_path):
 def test_trials_take_separate_gpus(monkeypatch, tmp_path):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 4)
-    trainer = {"accelerator": "auto", "devices": 2}
-    with sweep._own_devices(tmp_path, trainer) as first, sweep._own_devices(tmp_path, trainer) as second:
-        assert (first["devices"], second["devices"]) == ([0, 1], [2, 3])
+    trainer = TrainerSettings(devices=2)
+    with trials._own_devices(tmp_path, trainer) as first, trials._own_devices(tmp_path, trainer) as second:
+        assert (first.devices, second.devices) == ([0, 1], [2, 3])
 
 
 @pytest.mark.parametrize("config", ["grid", "optuna", "slurm"])

@@ -9,7 +9,9 @@ from dr_models.benchmark.run import score_encoders
 from dr_models.benchmark.settings import Settings
 from dr_models.cli.settings import compose_settings
 from dr_models.data.compendium import open_compendium
-from dr_models.sweeps.trials import rank_trials, run_trial, train_or_score
+from dr_models.sweeps.ranking import rank_trials
+from dr_models.sweeps.trials import run_trial
+from dr_models.training.run import train
 
 
 @pytest.fixture
@@ -66,7 +68,7 @@ def test_weights_that_have_seen_the_study_are_refused(scored, settings, fit, alt
 def test_a_study_that_the_encoder_cannot_read_is_not_passed_over(scored, settings):
     pd.read_csv("mine.tsv", sep="\t").iloc[:, :30].to_csv("mine.tsv", sep="\t", index=False)
     with pytest.raises(UserError, match="cannot be scored on"):
-        train_or_score(settings())
+        train(settings())
 
 
 @pytest.mark.parametrize(
@@ -80,7 +82,7 @@ def test_a_study_that_the_encoder_cannot_read_is_not_passed_over(scored, setting
 )
 def test_mistakes_are_named_before_training(overrides, message, scored, settings, tmp_path):
     with pytest.raises(UserError, match=message):
-        train_or_score(settings(*overrides))
+        train(settings(*overrides))
     assert not (tmp_path / "checkpoints").exists()
 
 

@@ -24,7 +24,7 @@ def test_stops_and_more_epochs_end_as_an_unbroken_run(model, fit, monkeypatch):
     stops = {2: signal.SIGTERM, 5: signal.SIGINT, 8: signal.SIGTERM}  # 6 steps an epoch
 
     def interrupted(self, batch):
-        if number := stops.get(self.progress.step):
+        if number := stops.get(self.global_step):
             os.kill(os.getpid(), number)
         return step(self, batch)
 
@@ -50,11 +50,9 @@ def test_a_full_disk_loses_only_the_unsaved_work(fit, monkeypatch):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch:
-        save = type(run).save
-        patch.setattr(
-            type(run), "save", lambda *arguments: (patch.setattr(os, "fsync", full), save(*arguments))
-        )
-        with pytest.raises(OSError, match="No space"):
+        save = torch.save
+        patch.setattr(torch, "save", lambda *arguments: (patch.setattr(os, "fsync", full), save(*arguments)))
+        with pytest.raises(UserError, match=r"ckpt \(No space.*resume=true"):
             fit("avae", "resume=true")
     assert run.load("last")["epoch"] == 1
     assert_same_weights(fit("avae", "resume=true"), unbroken)

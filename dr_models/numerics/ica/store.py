@@ -8,15 +8,15 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
 from dr_models.files import atomic
+from dr_models.storage.disk import checksum, writing
 
 log = logging.getLogger(__name__)
 
 
 def save_tensors(path: Path, tensors: dict[str, torch.Tensor], key: str) -> None:
-    with atomic(path) as draft:  # not save_file, which ignores the umask
-        draft.write_bytes(
-            save({name: part.cpu().contiguous() for name, part in tensors.items()}, {"key": key})
-        )
+    with writing(path), atomic(path) as draft:  # not save_file, which ignores the umask
+        tensors = {name: part.cpu().contiguous() for name, part in tensors.items()}
+        draft.write_bytes(save(tensors, {"key": key, "checksum": _checksum(tensors)}))
 
 
 def load_tensors(path: Path, key: str) -> dict[str, torch.Tensor] | None:
@@ -25,9 +25,18 @@ def load_tensors(path: Path, key: str) -> dict[str, torch.Tensor] | None:
         return None
     try:
         with safe_open(path, "pt") as file:
-            if file.metadata() == {"key": key}:
-                return {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-        log.warning("%s comes from other data or settings, so it is computed again.", path)
+            stored = file.metadata() or {}
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+        if stored.get("key") != key:
+            log.warning("%s comes from other data or settings, so it is computed again.", path)
+            return None
+        if stored.get("checksum") not in (None, _checksum(tensors)):  # the first release stored none
+            raise SafetensorError("it does not match its checksum")
     except SafetensorError as error:
         log.warning("%s is damaged (%s), so it is computed again.", path, error)
-    return None
+        return None
+    return tensors
+
+
+def _checksum(tensors: dict[str, torch.Tensor]) -> str:
+    return checksum(b"".join(tensors[name].numpy().tobytes() for name in sorted(tensors)))

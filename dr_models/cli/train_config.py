@@ -1,0 +1,109 @@
+"""What Hydra needs to compose a run's settings: the defaults, a name, and a resumed run's overrides."""
+
+import json
+from typing import Any
+
+from hydra.core.config_store import ConfigStore
+from omegaconf import OmegaConf
+
+from dr_models.cli.quoting import as_typed, key_of, parsed, quoted
+from dr_models.compendium.settings import DataSettings
+from dr_models.errors import UserError
+from dr_models.imports import import_class
+from dr_models.models.base import EncoderModel
+from dr_models.models.catalogue import MODELS, default_arguments
+from dr_models.sweeps.rank_by import RankBy
+from dr_models.sweeps.trials import parallel_trials
+from dr_models.training.components import TARGET
+from dr_models.training.folder import RUNS, RunFolder
+from dr_models.training.settings import DEFAULT_LOGGERS, SPLIT_SETTINGS, TrainSettings, made_up_name, plain
+from dr_models.training.trainer import TrainerSettings
+
+_OWN_MODEL = f"model.{TARGET}"
+
+
+def register_defaults() -> None:
+    """Defaults are written once, in Python. The files in conf/ take them from the group `python`."""
+    OmegaConf.register_new_resolver("parallel_trials", parallel_trials, replace=True)
+    groups = {
+        "run": {
+            **{name: getattr(TrainSettings, name) for name in ("seed", "resume", "init_from")},
+            "rank_by": {TARGET: RankBy, **default_arguments(RankBy)},
+            "logger": DEFAULT_LOGGERS,
+        },
+        "data": default_arguments(DataSettings),
+        "trainer": {
+            key: value for key, value in default_arguments(TrainerSettings).items() if key != "others"
+        },
+        **{name: {"name": name, **default_arguments(model)} for name, model in MODELS.items()},
+    }
+    for name, defaults in groups.items():
+        ConfigStore.instance().store(name, plain(defaults), group="python")
+
+
+def with_own_models(arguments: list[str]) -> list[str]:
+    """Make `model._target_=CLASS` a choice of model, whose settings are the arguments of that class."""
+    targets = [argument.partition("=")[2] for argument in arguments if key_of(argument) == _OWN_MODEL]
+    # Whether the class declares an argument decides whether Hydra wants a plus; take either.
+    arguments = [f"+{each}" if each.startswith("+model.") else each for each in arguments]
+    if not targets:
+        return arguments
+    for target in (names := [name.strip("'\"") for name in targets[-1].split(",")]):
+        defaults = default_arguments(import_class(_OWN_MODEL, target, EncoderModel))
+        ConfigStore.instance().store(target, {TARGET: target, **plain(defaults)}, group="model")
+    others = [each for each in arguments if key_of(each) != "model"]
+    return [f"model={','.join(names)}" if key_of(each) == _OWN_MODEL else each for each in others]
+
+
+def with_earlier_overrides(arguments: list[str]) -> list[str]:
+    """Make up a name, once; or for a resumed run, repeat the settings that are not given again."""
+    given = {key_of(argument): argument.partition("=")[2] for argument in arguments}
+    if given.get("name", "null") == "null":
+        return _inserted([each for each in arguments if key_of(each) != "name"], [f"name={made_up_name()}"])
+    name = parsed(as_typed(f"name={given['name']}"))
+    folder = RunFolder(RUNS / str(name and name.value()))
+    if given.get("resume", "").lower() != "true" or not (folder.path / "config.yaml").is_file():
+        return arguments
+    overrides = [
+        each
+        for key, each in _earlier_overrides(folder.settings(), given).items()
+        if key not in given and not key.startswith(("sweep", "hydra"))
+    ]
+    # An interpolation could spell out a class too.
+    if code := [each for each in overrides if TARGET in each or "${" in each]:
+        raise UserError(
+            f"To resume {folder.path}, give {' '.join(code)} again. No code is imported on a file's word."
+        )
+    return _inserted(arguments, overrides)
+
+
+def _earlier_overrides(earlier: dict[str, Any], given: dict[str, str]) -> dict[str, str]:
+    """By key: a run's command line, and its values that came from Python, a sweep or an older default."""
+    model = dict(earlier["model"])
+    name, target = model.pop("name"), model.pop(TARGET, None)
+    overrides = {"model": f"model={name}"} | {
+        key_of(each): each for each in map(str, earlier.get("overrides", []))
+    }
+    values = {f"data.{key}": earlier["data"][key] for key in ("path", *SPLIT_SETTINGS)}
+    values |= {"seed": earlier["seed"], "trainer.max_epochs": earlier["trainer"].get("max_epochs")}
+    if "recipe" not in given:
+        values |= {f"model.{key}": value for key, value in model.items() if not isinstance(value, dict)}
+    overrides |= {key: f"++{key}={_spelled(value)}" for key, value in values.items()}
+    if given.get("model") not in (None, name, overrides["model"].partition("=")[2]):
+        return {key: each for key, each in overrides.items() if not key.startswith("model.")}
+    if target:
+        del overrides["model"]
+        overrides[_OWN_MODEL] = f"{_OWN_MODEL}={target}"
+    return overrides
+
+
+def _spelled(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{','.join(map(_spelled, value))}]"
+    return quoted(value) if isinstance(value, str) else json.dumps(value)
+
+
+def _inserted(arguments: list[str], overrides: list[str]) -> list[str]:
+    """Hydra takes its overrides only in one unbroken row."""
+    first = next((place for place, argument in enumerate(arguments) if "=" in argument), 0)
+    return [*arguments[:first], *overrides, *arguments[first:]]
