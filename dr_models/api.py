@@ -1,5 +1,6 @@
 """Training an encoder in one call."""
 
+from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
@@ -9,6 +10,7 @@ from dr_models import checks
 from dr_models.compendium.settings import DataSettings
 from dr_models.compendium.source import as_compendium
 from dr_models.encoder.transformer import Encoder, load_encoder
+from dr_models.errors import UserError
 from dr_models.evaluation.run import evaluate_run
 from dr_models.imports import CONF
 from dr_models.models.catalogue import MODELS
@@ -45,7 +47,10 @@ def train_encoder(
     """
     config = _recipe(settings.pop("recipe", None), model)
     for key in (field.name for field in fields(TrainSettings) if field.name in settings):
-        config[key] = config[key] | settings.pop(key) if key in config else settings.pop(key)
+        value = settings.pop(key)
+        if key in config and not isinstance(value, Mapping):
+            raise UserError(f"{key} is {value!r}. Give its settings as a dictionary.")
+        config[key] = {**config[key], **value} if key in config else value
     config["data"] |= {f.name: settings.pop(f.name) for f in fields(DataSettings) if f.name in settings}
     config["model"] |= settings
     cache = checks.typed(DataSettings, config["data"], "data.").cache

@@ -37,7 +37,7 @@ def paper_size() -> None:
         seconds, folder = timed(
             lambda: runs.run(f"paper-{model}", data, f"model={model}", "trainer.max_epochs=8")
         )
-        ours, theirs = runs.speed(folder), ordinary.samples_per_second(runs.reopen(folder), n_steps=100)
+        ours, theirs = runs.speed(folder), ordinary.samples_per_second(*runs.reopen(folder), n_steps=100)
         rows.append(
             {
                 "model": model,

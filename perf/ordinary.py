@@ -11,6 +11,7 @@ from pytorch_optimizer import Ranger
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
+from dr_models import CompendiumDataModule
 from dr_models.compendium.batches import Batch
 from dr_models.models.gradient import GradientModel
 
@@ -68,14 +69,14 @@ def now() -> float:
     return time.perf_counter()
 
 
-def samples_per_second(model: GradientModel, n_steps: int) -> float:
+def samples_per_second(model: GradientModel, data: CompendiumDataModule, n_steps: int) -> float:
     """On a GPU it gets bf16, 12 workers and pinned memory."""
-    matrix, on_gpu = model.job.matrix, torch.cuda.is_available()
+    matrix, on_gpu = data.matrix, torch.cuda.is_available()
     compendium = matrix.survey.compendium
     profiles = Profiles(
         compendium.path, compendium.shape[0], matrix.scaler.mean.cpu(), matrix.scaler.scale.cpu()
     )
-    size = model.batch_size(matrix.training.shape[0])
+    size = data.train_dataloader().size
     sampler = torch.utils.data.RandomSampler(profiles, True, (n_steps + WARM_UP) * size)
     loader = DataLoader(profiles, size, sampler=sampler, num_workers=12 * on_gpu, pin_memory=on_gpu)
     script = Script(model)

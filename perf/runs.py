@@ -9,16 +9,13 @@ from typing import Any
 import torch
 from measure import SHARED, WORK
 
+from dr_models import CompendiumDataModule
 from dr_models.cli.settings import compose_settings
-from dr_models.compendium.matrix import SplitMatrix
-from dr_models.compendium.survey import survey
 from dr_models.data.prepare.build import prepare
 from dr_models.data.simulate import Simulation, count_programs
 from dr_models.evaluation.run import evaluate_run
-from dr_models.models.base import Job
-from dr_models.models.catalogue import make_model
-from dr_models.numerics.ranks import ALONE
-from dr_models.storage.cache import Cache
+from dr_models.models.catalogue import MODELS
+from dr_models.training.allocator import ReuseFreedMemory
 from dr_models.training.folder import RunFolder
 from dr_models.training.run import train
 
@@ -49,11 +46,8 @@ def fresh(name: str) -> RunFolder:
 
 def run(name: str, data: Path, *overrides: str) -> RunFolder:
     folder = fresh(name)
-    train(
-        compose_settings(
-            "train", f"name={name}", f"data.path={data}", "trainer.enable_progress_bar=false", *overrides
-        )
-    )
+    words = f"name={name}", f"data.path={data}", "trainer.enable_progress_bar=false", *overrides
+    train(compose_settings("train", *words) | {"callbacks": [ReuseFreedMemory()]})  # as the command does
     return folder
 
 
@@ -70,13 +64,11 @@ def speed(folder: RunFolder) -> float:
     return statistics.median(record["training/samples_per_second"] for record in history(folder)[1:])
 
 
-def reopen(folder: RunFolder) -> Any:
-    """The run's model, attached to its data."""
-    settings, checkpoint = folder.settings(), folder.load("last")
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    found = survey(Path(settings["data"]["path"]), Cache(CACHE))
-    matrix = SplitMatrix(found, folder.parts(found), Cache(CACHE), device, checkpoint.scaling())
-    model = make_model(settings["model"])
-    model.network = checkpoint.network()
-    model.attach(Job(matrix, 0, ALONE, folder.path, lambda n_bytes: False, lambda: None))
-    return model
+def reopen(folder: RunFolder) -> tuple[Any, CompendiumDataModule]:
+    """The run's model, and its data, which are streamed."""
+    settings = folder.settings()
+    model = MODELS[settings["model"]["name"]].load_from_checkpoint(folder.checkpoint("last"), "cpu")
+    data = CompendiumDataModule(**settings["data"])
+    data.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    data.batching = model.batching(data.matrix, may_hold=lambda n_bytes: False)
+    return model, data

@@ -60,6 +60,12 @@ def paper_size() -> None:
     one_epoch(runs.PAPER[0])
 
 
+def wide() -> None:
+    folder = runs.run("wide", runs.simulated(200, 60_000), "trainer.max_epochs=1")
+    usage = run_process(DR_MODELS, "evaluate", f"run={folder.path}")
+    print_table("evaluate on 200 x 60,000", [{"s": usage.seconds, "GB": usage.private_gb}])
+
+
 def gain() -> None:
     metrics = runs.evaluate(runs.run("gain", runs.simulated(30_000, 5000), "trainer.max_epochs=13"))
     ours, pca = metrics["test"]["mse"], metrics["pca"]["test"]["mse"]
@@ -70,4 +76,4 @@ def gain() -> None:
 
 
 if __name__ == "__main__":
-    run_parts(correlations, tenth, paper_size, gain)
+    run_parts(correlations, tenth, paper_size, wide, gain)

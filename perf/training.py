@@ -10,7 +10,7 @@ import torch
 from measure import print_table, run_parts, timed
 from torch.utils.flop_counter import FlopCounterMode
 
-from dr_models import load_encoder, read_expression
+from dr_models import CompendiumDataModule, load_encoder, read_expression
 
 PLAIN = ("model=ae_plain", "model.n_latent=64", "model.hidden=[512]")  # the probe in the methods
 
@@ -26,12 +26,12 @@ def steps() -> None:
         for size in (512, 128):
             rate = product_rate()
             folder = runs.run("steps", data, *settings, f"model.batch_size={size}", "trainer.max_epochs=3")
-            model, ours = runs.reopen(folder), runs.speed(folder)
-            batches = model.train_dataloader()
+            (model, module), ours = runs.reopen(folder), runs.speed(folder)
+            batches = module.train_dataloader()
             reading, _ = timed(lambda: sum(1 for _ in batches), 2)
             with FlopCounterMode(display=False) as counter:
                 model.objective(model.losses(next(iter(batches)))).backward()
-            theirs = ordinary.samples_per_second(model, n_steps=4096 // size)
+            theirs = ordinary.samples_per_second(model, module, n_steps=4096 // size)
             row = {"model": name, "batch": size, "samples/s": ours, "products, GFLOP/s": rate / 1e9}
             row["share of that"] = ours * counter.get_total_flops() / size / rate
             row["reading, share of epoch"] = reading * ours / len(batches.order)
@@ -92,7 +92,10 @@ def missing_genes() -> None:
     rng, rows = np.random.default_rng(0), []
     for name in ("ae-64", "ae", "avae", "cica"):
         folder = runs.WORK / "checkpoints" / name
-        encoder, found = load_encoder(folder / "encoder"), runs.survey(runs.real(), runs.Cache(runs.CACHE))
+        encoder, found = (
+            load_encoder(folder / "encoder"),
+            CompendiumDataModule(runs.real(), cache=runs.CACHE).survey,
+        )
         is_whole = np.bitwise_count(found.measured).sum(1) == found.compendium.shape[1]
         study = read_expression(runs.real())[is_whole & (runs.RunFolder(folder).parts(found) == 2)]
         exact = encoder.transform(study)

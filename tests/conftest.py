@@ -23,14 +23,38 @@ def shared():
 def cli():
     """Run `dr-models` in a process of its own; with fails=True, expect a clean error message."""
 
-    def run(*arguments, cwd=None, fails=False):
+    def run(*arguments, cwd=None, fails=False, **options):
         command = [Path(sys.executable).with_name("dr-models"), *map(str, arguments)]
-        done = subprocess.run(command, cwd=cwd, capture_output=True, text=True, timeout=600)
+        done = subprocess.run(command, cwd=cwd, capture_output=True, text=True, timeout=600, **options)
         assert "Traceback" not in done.stderr, done.stderr
         assert (done.returncode != 0) == fails, done.stderr
         return done
 
     return run
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch):
+    """Run a command in this process, which is quicker, in an empty current folder."""
+    import typer
+
+    from dr_models.cli.main import build_app
+
+    monkeypatch.chdir(tmp_path)
+    return lambda *words: typer.main.get_command(build_app()).main(list(words), standalone_mode=False)
+
+
+@pytest.fixture
+def zero():
+    """Overwrite 4 KB in the middle of a file with zeros, as a failing disk does."""
+
+    def damage(path):
+        content = bytearray(path.read_bytes())
+        start, size = len(content) // 2, min(4096, len(content) // 4)
+        content[start : start + size] = bytes(size)
+        path.write_bytes(content)
+
+    return damage
 
 
 @pytest.fixture(scope="session")

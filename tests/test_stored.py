@@ -13,6 +13,7 @@ import torch
 from dr_models import UserError, load_encoder, load_predictor, read_expression
 from dr_models.cli.settings import compose_settings
 from dr_models.data.compendium import open_compendium
+from dr_models.models.catalogue import MODELS
 from dr_models.training.folder import RunFolder
 from dr_models.training.run import train
 
@@ -51,6 +52,27 @@ def test_checkpoints_evaluate_and_resume(run, stored, evaluate, monkeypatch):
     )
     train(compose_settings("train", *folder.settings()["overrides"], "resume=true", "trainer.max_epochs=3"))
     assert folder.load("last")["epoch"] == (3 if "training" in before else 0)
+
+
+@pytest.mark.parametrize("run", [run for run in RUNS if run.name in ("ae", "ae_plain", "avae")], ids=str)
+def test_a_resumed_run_ends_as_an_unbroken_one(run, stored, monkeypatch):
+    monkeypatch.chdir(stored / run.parts[0])
+    folder = RunFolder(stored / run)
+    longer = [*folder.settings()["overrides"], "trainer.max_epochs=6"]
+    train(compose_settings("train", *longer, "resume=true"))
+    train(compose_settings("train", *longer, "name=unbroken"))
+    unbroken = RunFolder(folder.path.with_name("unbroken"))
+    torch.testing.assert_close(
+        folder.load("last")["state_dict"], unbroken.load("last")["state_dict"], rtol=0, atol=1e-4
+    )
+
+
+@pytest.mark.parametrize("run", RUNS, ids=str)
+def test_lightning_loads_the_checkpoints(run):
+    model = MODELS[run.name].load_from_checkpoint(STORED / run / "best.ckpt")
+    rows = torch.tensor(read_expression(STORED / run.parts[0] / "compendium.h5")[:8].to_numpy(np.float32))
+    latents = model.network.encode(model.scaling.scaler.fill(model.scaling.scaler(rows)))
+    np.testing.assert_allclose(latents.detach(), np.loadtxt(STORED / run / "latents.txt"), atol=1e-3)
 
 
 def test_the_predictor_gives_its_probabilities():

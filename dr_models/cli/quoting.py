@@ -48,4 +48,4 @@ def _items(texts: str) -> str:
 def _item(text: str) -> str:
     override = parsed(f"key={text}")
     is_text = override and not override.is_sweep_override() and isinstance(override.value(), str | None)
-    return text if is_text else quoted(text)
+    return text if is_text and not text.endswith("\\") else quoted(text)

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any, cast
 
 import hydra
+from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -72,7 +73,7 @@ def _command_line(arguments: list[str]) -> Iterator[None]:
     try:
         yield
     finally:
-        sys.argv = argv
+        sys.argv, HydraConfig.instance().cfg = argv, None  # or a later call would take itself for a trial
         if was_set is None:
             del os.environ["HYDRA_FULL_ERROR"]
 

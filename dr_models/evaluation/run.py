@@ -9,7 +9,6 @@ import torch
 
 from dr_models.compendium.datamodule import CompendiumDataModule
 from dr_models.compendium.settings import DataSettings
-from dr_models.encoder.samples import TrainingSamples
 from dr_models.errors import UserError, import_extra
 from dr_models.evaluation.card import write_card
 from dr_models.evaluation.export import freeze
@@ -70,9 +69,7 @@ def evaluate_run(
         "model": settings["model"]["name"],
         "architecture": best["architecture"],
     }
-    facts = freeze(
-        encoder, config, network, matrix, TrainingSamples.read(path), settings["data"]["split"], onnx
-    )
+    facts = freeze(encoder, config, network, matrix, run.training_samples(), settings["data"]["split"], onnx)
     log.info("Encoder: %s", encoder)
     evaluation = evaluate_network(network, matrix, settings["seed"])
     metrics = _metrics(settings, evaluation, best, history)

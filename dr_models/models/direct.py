@@ -24,8 +24,10 @@ class DirectModel(EncoderModel):
         self.stop_if_asked: Callable[[], None] | None = None  # all ranks must call it at the same point
 
     def training_step(self, batch: Batch) -> Tensor:
-        self.trainer.should_stop = True
         return self.placeholder * 0
+
+    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
+        self.trainer.should_stop = True
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return torch.optim.SGD([self.placeholder])

@@ -1,21 +1,24 @@
 """What training, evaluation and frozen encoders expect of a network."""
 
+from typing import TYPE_CHECKING
+
 from torch import Tensor, nn
 
 
 class Network(nn.Module):
-    """A torch module that maps standardised genes to latents and back. Define `encode` and `decode`.
+    """A torch module that maps standardised genes to latents and back.
 
-    Its constructor takes `n_genes`, `n_latent` and any other plain values. See `register_network`.
+    Give it `encode` and `decode`, as methods or submodules. Its constructor takes `n_latent` and any other
+    plain values. See `register_network`.
     """
 
     n_latent: int
 
-    def encode(self, genes: Tensor) -> Tensor:
-        raise NotImplementedError
+    if TYPE_CHECKING:  # at run time these would hide submodules of the same names
 
-    def decode(self, latents: Tensor) -> Tensor:
-        raise NotImplementedError
+        def encode(self, genes: Tensor) -> Tensor: ...
+
+        def decode(self, latents: Tensor) -> Tensor: ...
 
     def forward(self, genes: Tensor) -> Tensor:
         return self.decode(self.encode(genes))

@@ -3,7 +3,7 @@
 import json
 import shlex
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import yaml
 from filelock import FileLock, Timeout
+from safetensors import SafetensorError
 
 from dr_models.compendium.datamodule import CompendiumDataModule
 from dr_models.compendium.splits import Part
@@ -20,8 +21,7 @@ from dr_models.encoder import samples
 from dr_models.errors import UserError
 from dr_models.files import as_plain_text, atomic, remove_drafts, write_json, write_table, write_text
 from dr_models.models.checkpoint import SavedModel, read_checkpoint
-from dr_models.storage.cache import digest
-from dr_models.storage.disk import writing
+from dr_models.storage.disk import checksum, writing
 
 RUNS = Path("checkpoints")
 _SETTINGS, _SPLIT, _DATA = "config.yaml", "split.tsv", "data.json"
@@ -140,34 +140,51 @@ class RunFolder:
     def write_split(self, survey: Survey, parts: np.ndarray, seen: samples.TrainingSamples) -> None:
         """split.tsv is for people, who sort and filter it; data.json has the split that counts."""
         names = np.array([part.name.lower() for part in Part])[parts]
-        split = {"parts": "".join(map(str, parts)), "parts_digest": digest(parts)}
+        digits, content = "".join(map(str, parts)), seen.to_bytes()
+        record = {
+            "parts": digits,
+            "checksums": {"parts": checksum(digits.encode()), samples.FILE: checksum(content)},
+        }
         with writing(self.path):
             write_table(
                 self.path / _SPLIT,
                 survey.compendium.samples[["sample", "study", "patient"]].assign(part=names),
             )
-            write_json(self.path / _DATA, survey.digests | split)
+            write_json(self.path / _DATA, survey.digests | record)
             with atomic(self.path / samples.FILE) as draft:
-                draft.write_bytes(seen.to_bytes())
+                draft.write_bytes(content)
+
+    def training_samples(self) -> samples.TrainingSamples:
+        """Those of this run, and of any that it started from."""
+        file, expected = self.path / samples.FILE, self._record().get("checksums", {}).get(samples.FILE)
+        if not file.is_file() or expected not in (None, checksum(file)):  # format 1 has no checksum
+            raise self._damaged(samples.FILE)
+        try:
+            return samples.TrainingSamples.read(self.path)
+        except (ValueError, SafetensorError) as error:
+            raise self._damaged(samples.FILE) from error
+
+    def _record(self) -> dict[str, Any]:
+        with suppress(OSError, ValueError):
+            if isinstance(record := json.loads((self.path / _DATA).read_bytes()), dict):
+                return record
+        raise self._damaged(_DATA)
 
     def parts(self, survey: Survey) -> np.ndarray:
         """The stored split, once it is sure that these are the data it was made for."""
-        try:
-            stored = json.loads((self.path / _DATA).read_bytes())
-            changed = [name for name, value in survey.digests.items() if stored[name] != value]
-            parts = np.array(list(stored.get("parts", "")), np.int8)
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            raise self._damaged(_DATA) from error
-        if changed:
+        stored = self._record()
+        if not stored.keys() >= survey.digests.keys():
+            raise self._damaged(_DATA)
+        if changed := [name for name, value in survey.digests.items() if stored[name] != value]:
             raise UserError(
                 f"The data have changed: the {' and '.join(changed)} of {survey.compendium.path} differ from "
                 f"those that {self.path} was trained on. Set data.path to that compendium."
             )
         if stored.keys() == survey.digests.keys():
             return self._parts_of_format_1(survey)
-        if digest(parts) != stored.get("parts_digest"):
+        if checksum(str(stored.get("parts")).encode()) != stored.get("checksums", {}).get("parts"):
             raise self._damaged(_DATA)
-        return parts
+        return np.array(list(stored["parts"]), np.int8)
 
     def _parts_of_format_1(self, survey: Survey) -> np.ndarray:
         """From split.tsv, which must list the compendium's samples in order."""

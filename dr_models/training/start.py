@@ -6,7 +6,6 @@ from contextlib import ExitStack
 import numpy as np
 
 from dr_models.compendium.datamodule import CompendiumDataModule
-from dr_models.encoder.samples import TrainingSamples
 from dr_models.models.base import EncoderModel
 from dr_models.models.gradient import GradientModel
 from dr_models.training import fine_tuning
@@ -31,7 +30,7 @@ def start_run(
     own = folder.load("last") if is_resumed and folder.checkpoint("last").exists() else None
     parent = RunFolder(settings.init_from) if settings.init_from and not own else None
     saved = fine_tuning.parents_weights(parent, model) if parent else own
-    known = TrainingSamples.read(parent.path) if parent else None
+    known = parent.training_samples() if parent else None
     data.parts = folder.parts(data.survey) if is_resumed else fine_tuning.split_avoiding(known, data)
     n_genes = len(saved["genes"]) if saved else data.survey.compendium.shape[1]
     model.memory_budget(data, n_genes)

@@ -99,6 +99,7 @@ def test_onnx_gives_the_same_latents(fit, evaluate, study):
     runtime = pytest.importorskip("onnxruntime")
     run = fit("ae")
     evaluate(run, onnx=True)
+    assert b".py" not in (run.path / "encoder" / "model.onnx").read_bytes()  # no path of this machine
     session = runtime.InferenceSession(run.path / "encoder" / "model.onnx")
     (latents,) = session.run(None, {"expression": study.to_numpy(np.float32)})
     np.testing.assert_allclose(latents, load_encoder(run.path / "encoder").transform(study), atol=1e-4)

@@ -1,3 +1,7 @@
+import shutil
+import subprocess
+import sys
+
 import h5py
 import numpy as np
 import pytest
@@ -5,6 +9,7 @@ from sklearn.decomposition import PCA
 
 from dr_models import UserError, load_encoder, r_difference_95, read_expression
 from dr_models.data.simulate import Simulation
+from dr_models.evaluation import correlations
 
 
 @pytest.mark.parametrize("model", ["ae_plain", "avae", "cica"])
@@ -36,6 +41,7 @@ def test_the_report_says_when_training_added_nothing_and_escapes_names(fit, eval
     page = (run.path / "report.html").read_text()
     assert "Training added nothing" in page
     assert "<b>" not in page
+    assert (run.path / "encoder" / "README.md").read_text().startswith("# &lt;b&gt;\n")
 
 
 def test_a_moved_compendium_is_fine_and_another_is_not(fit, evaluate, altered):
@@ -59,3 +65,52 @@ def test_the_floor_with_more_rows_than_genes(fit, evaluate, tmp_path):
     study = read_expression(tmp_path / "tall.h5")
     expected = r_difference_95(study[parts == "test"], study[parts == "training"])
     assert evaluate(run)["test"]["r_difference_95_floor"] == pytest.approx(expected, abs=2e-5)
+
+
+def test_an_edited_model_card_stays_and_an_unedited_one_is_renewed(fit, evaluate):
+    evaluate(run := fit("ae_plain", "trainer.max_epochs=1"))
+    card = run.path / "encoder" / "README.md"
+    mse = evaluate(fit("ae_plain", "resume=true"))["test"]["mse"]
+    assert f"| {mse:.4f} |" in card.read_text()
+    card.write_text(edited := card.read_text() + "Cite us.")
+    evaluate(run)
+    assert card.read_text() == edited
+    assert f"| {mse:.4f} |" in card.with_name("README.generated.md").read_text()
+
+
+def test_the_export_does_not_wait_for_the_metrics(fit, evaluate, monkeypatch):
+    def out_of_memory(*_):
+        raise MemoryError
+
+    run = fit("pca")
+    monkeypatch.setattr("dr_models.evaluation.run.evaluate_network", out_of_memory)
+    with pytest.raises(MemoryError):
+        evaluate(run)
+    assert load_encoder(run.path / "encoder").n_features_in_ == 400
+
+
+def test_correlations_that_are_not_held_give_the_same_figures(fit, evaluate, altered, monkeypatch, tmp_path):
+    def change(values, samples):
+        values[:, 0], values[:40, 5:9] = 0.1, np.nan
+
+    run = fit("avae", f"data.path={altered(change)}", "data.test=0.4", "data.validation=0.3")
+    held = evaluate(run)
+    shutil.rmtree(tmp_path / ".dr_models_cache")
+    monkeypatch.setattr(correlations, "_MOST_HELD", 0)
+    monkeypatch.setattr(correlations, "streamed_strips", None)
+    recomputed = evaluate(run)
+    assert recomputed["test"] == pytest.approx(held["test"], abs=2e-5)
+    assert recomputed["left_out_of_r_difference_95"] == held["left_out_of_r_difference_95"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_memory_does_not_grow_with_the_square_of_the_genes(fit, tmp_path):
+    Simulation(n_genes=20_000, n_programs=3).write_compendium(tmp_path / "wide.h5", 40)
+    fit("pca", "data.path=wide.h5")
+    code = (
+        "from dr_models.evaluation.run import evaluate_run\n"
+        "peak = lambda: int(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])\n"
+        "before = peak(); evaluate_run('checkpoints/run', accelerator='cpu'); print(peak() - before)"
+    )
+    kilobytes = int(subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout)
+    assert kilobytes < 800_000  # the correlations of one part alone

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dr_models import UserError, read_expression
+from dr_models import UserError, read_expression, train_encoder
 from dr_models.benchmark.run import score_encoders
 from dr_models.benchmark.settings import Settings
 from dr_models.cli.settings import compose_settings
@@ -51,6 +51,12 @@ def test_trials_of_any_size_are_ranked_by_the_benchmarks_gain(scored, settings, 
 
     split = pd.read_csv(sweep / "0" / "split.tsv", sep="\t")
     assert set(split["part"][split["study"] == scored]) == {"excluded"}
+
+
+def test_train_honours_rank_by(scored, settings, compendium):
+    assert train(settings())["gains"].keys() == {"gain", "gain_train90", "gain_train20"}
+    encoder = train_encoder(compendium, "pca", n_latent=4, rank_by={"studies": "index.tsv", "n_repeats": 1})
+    assert not encoder.frozen.seen(read_expression("mine.tsv")).any()
 
 
 def test_weights_that_have_seen_the_study_are_refused(scored, settings, fit, altered, tmp_path):

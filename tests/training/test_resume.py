@@ -139,3 +139,19 @@ def test_init_from_follows_a_shift_and_honours_exclusions(fit, evaluate, altered
 def test_lightnings_time_limit_holds(fit):
     run = fit("ae", "+trainer.max_time=00:00:00:00", "trainer.max_epochs=50", "model.patience=50")
     assert run.load("last")["epoch"] < 2
+    assert fit("ae", "resume=true").load("last")["epoch"] == 3
+
+
+def test_a_stop_waits_for_the_accumulated_gradients(fit, monkeypatch):
+    accumulate, step = "+trainer.accumulate_grad_batches=4", GradientModel.training_step
+    unbroken = fit("avae", accumulate, name="unbroken")
+
+    def interrupted(self, batch):
+        if self.progress.step == 8:
+            os.kill(os.getpid(), signal.SIGTERM)
+        return step(self, batch)
+
+    monkeypatch.setattr(GradientModel, "training_step", interrupted)
+    with pytest.raises(SystemExit):
+        fit("avae", accumulate)
+    assert_same_weights(fit("avae", accumulate, "resume=true"), unbroken)
