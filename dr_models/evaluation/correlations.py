@@ -1,14 +1,16 @@
 """Comparing gene-gene correlations with those of held-out rows, on measured values alone."""
 
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from dr_models.dataset.complete import complete_block
-from dr_models.dataset.matrix import Matrix
-from dr_models.dataset.splits import Part
+from dr_models.compendium.complete import complete_block
+from dr_models.compendium.matrix import SplitMatrix
+from dr_models.compendium.splits import Part
 from dr_models.networks.base import Network
 from dr_models.numerics.correlation import (
     Differences,
@@ -18,24 +20,36 @@ from dr_models.numerics.correlation import (
     streamed_strips,
 )
 
+_MOST_HELD = 2**27  # correlations of one part; more are held only if the rows themselves are larger
+
+
+@dataclass(frozen=True)
+class _Recomputed:
+    """Strips of correlations that are made from the centred rows each time they are needed."""
+
+    centred: Tensor
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return factor_strips(self.centred.clone())
+
 
 class PartCorrelations:
     """The correlations within one part, among the rows and genes in which nothing was filled in."""
 
-    def __init__(self, matrix: Matrix, part: Part, rows: np.ndarray, genes: np.ndarray) -> None:
+    def __init__(self, matrix: SplitMatrix, part: Part, rows: np.ndarray, genes: np.ndarray) -> None:
         self._matrix, self._part, self._rows, self._genes = matrix, part, rows, genes
         self.is_complete = np.isin(matrix.indices(part), rows)
 
     @classmethod
-    def by_part(cls, matrix: Matrix, representative: bool = False) -> dict[Part, "PartCorrelations"]:
+    def by_part(cls, matrix: SplitMatrix, representative: bool = False) -> dict[Part, "PartCorrelations"]:
         """All on the same genes. Each computes its correlations when first asked, and then holds them."""
         parts = (Part.TRAINING, Part.VALIDATION, Part.TEST)
         complete, genes = complete_block(matrix, [matrix.indices(part) for part in parts], representative)
         return {part: cls(matrix, part, complete[part], genes) for part in parts}
 
     @cached_property
-    def _computed(self) -> tuple[list[Tensor], Tensor]:
-        """The strips, and which genes vary."""
+    def _computed(self) -> tuple[Iterable[Tensor], Tensor]:
+        """The upper triangle of the correlation matrix, in strips; and which genes vary."""
         matrix, genes = self._matrix, self._genes
         if len(self._rows) < 3 or len(genes) < 2:
             return [], torch.zeros(len(genes), dtype=torch.bool, device=matrix.device)
@@ -44,6 +58,10 @@ class PartCorrelations:
             sums = torch.stack([matrix.rows(rows)[0].sum(0) for rows in matrix.blocks(self._rows)]).sum(0)
             return gram_strips(gram, sums, len(self._rows))
         columns = slice(None) if len(genes) == len(matrix.genes) else matrix.on_device(genes)
+        if len(genes) ** 2 / 2 > max(_MOST_HELD, 2 * len(self._rows) * len(genes)):
+            values = torch.cat([matrix.rows(rows)[0][:, columns] for rows in matrix.blocks(self._rows)])
+            values -= values[0].clone()  # makes a constant gene exactly zero
+            return _Recomputed(values.sub_(values.mean(0))), values.any(0)
         return streamed_strips(
             lambda: (matrix.rows(rows)[0][:, columns] for rows in matrix.blocks(self._rows))
         )

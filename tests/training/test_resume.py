@@ -24,7 +24,7 @@ def test_stops_and_more_epochs_end_as_an_unbroken_run(model, fit, monkeypatch):
     stops = {2: signal.SIGTERM, 5: signal.SIGINT, 8: signal.SIGTERM}  # 6 steps an epoch
 
     def interrupted(self, batch):
-        if number := stops.get(self.progress.step):
+        if number := stops.get(self.global_step):
             os.kill(os.getpid(), number)
         return step(self, batch)
 
@@ -50,11 +50,9 @@ def test_a_full_disk_loses_only_the_unsaved_work(fit, monkeypatch):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch:
-        save = type(run).save
-        patch.setattr(
-            type(run), "save", lambda *arguments: (patch.setattr(os, "fsync", full), save(*arguments))
-        )
-        with pytest.raises(OSError, match="No space"):
+        save = torch.save
+        patch.setattr(torch, "save", lambda *arguments: (patch.setattr(os, "fsync", full), save(*arguments)))
+        with pytest.raises(UserError, match=r"ckpt \(No space.*resume=true"):
             fit("avae", "resume=true")
     assert run.load("last")["epoch"] == 1
     assert_same_weights(fit("avae", "resume=true"), unbroken)
@@ -141,3 +139,19 @@ def test_init_from_follows_a_shift_and_honours_exclusions(fit, evaluate, altered
 def test_lightnings_time_limit_holds(fit):
     run = fit("ae", "+trainer.max_time=00:00:00:00", "trainer.max_epochs=50", "model.patience=50")
     assert run.load("last")["epoch"] < 2
+    assert fit("ae", "resume=true").load("last")["epoch"] == 3
+
+
+def test_a_stop_waits_for_the_accumulated_gradients(fit, monkeypatch):
+    accumulate, step = "+trainer.accumulate_grad_batches=4", GradientModel.training_step
+    unbroken = fit("avae", accumulate, name="unbroken")
+
+    def interrupted(self, batch):
+        if self.progress.step == 8:
+            os.kill(os.getpid(), signal.SIGTERM)
+        return step(self, batch)
+
+    monkeypatch.setattr(GradientModel, "training_step", interrupted)
+    with pytest.raises(SystemExit):
+        fit("avae", accumulate)
+    assert_same_weights(fit("avae", accumulate, "resume=true"), unbroken)

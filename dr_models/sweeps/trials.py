@@ -1,0 +1,95 @@
+"""Running one trial of a sweep."""
+
+import json
+import logging
+import multiprocessing
+import platform
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from itertools import cycle
+from pathlib import Path
+from typing import Any
+
+import torch
+from filelock import FileLock, Timeout
+
+from dr_models.errors import UserError
+from dr_models.files import write_json
+from dr_models.numerics.ranks import Ranks
+from dr_models.training.components import TARGET
+from dr_models.training.devices import Devices
+from dr_models.training.folder import RUNS
+from dr_models.training.run import train
+from dr_models.training.settings import ChangedRun, TrainSettings
+from dr_models.training.signals import Stopped
+from dr_models.training.trainer import TrainerSettings
+
+log = logging.getLogger(__name__)
+
+_SECONDS_TO_SAVE = 60
+
+
+def parallel_trials(accelerator: str, devices: Any) -> int:
+    chosen = Devices.choose(accelerator, devices)
+    if chosen.accelerator == "cpu" or isinstance(devices, list):
+        return 1
+    return torch.cuda.device_count() // len(chosen.indices)
+
+
+def run_trial(config: Mapping[str, Any], number: int, overrides: list[str]) -> float:
+    """The trial's validation score, or minus its gain; infinite if it failed, and the sweep goes on."""
+    sweep = RUNS / str(config["name"])
+    folder = sweep / str(number)
+    folder.mkdir(parents=True, exist_ok=True)
+    had_result = (folder / "result.json").exists()
+    data = {key: value for key, value in config["data"].items() if key not in ("stream", "cache")}
+    record = {
+        "overrides": overrides,
+        "model": config["model"].get("name"),
+        "validation_rows": json.dumps(data),
+    }
+    record["scored_on"] = json.dumps(
+        [data["path"], {k: v for k, v in config["rank_by"].items() if k != TARGET}]
+    )
+    try:
+        settings = TrainSettings.from_mapping({**config, "name": f"{config['name']}/{number}"})
+        with _own_devices(sweep, settings.trainer) as trainer:
+            result = train(replace(settings, trainer=trainer))
+        record |= result | {"size": settings.model.arguments.get("n_components", result["n_latent"])}
+    except ChangedRun as error:
+        raise ChangedRun(f"{error} A sweep resumes only with the same trials in the same order.") from error
+    except Stopped:
+        if multiprocessing.parent_process():  # joblib kills the other trials as soon as one has raised
+            for lock in sweep.glob("*/.lock"):
+                with suppress(Timeout), FileLock(lock, timeout=_SECONDS_TO_SAVE):
+                    pass
+        raise
+    except Exception as error:
+        log.error("Trial %d failed: %s", number, error, exc_info=not isinstance(error, UserError | OSError))
+        if not had_result:  # a refused resume leaves the earlier result standing
+            write_json(folder / "trial.json", record | {"error": str(error)})
+        return float("inf")
+    if Ranks.current().rank == 0:
+        write_json(folder / "trial.json", record)
+    return -result["gains"]["gain"] if "gains" in result else result["validation"]["score"]
+
+
+@contextmanager
+def _own_devices(sweep: Path, trainer: TrainerSettings) -> Iterator[TrainerSettings]:
+    """The trainer's settings, with GPUs that no other trial of this sweep is using."""
+    n_slots = parallel_trials(trainer.accelerator, trainer.devices)
+    if n_slots == 1:
+        yield trainer
+        return
+    size = len(trainer.choose_devices().indices)
+    for slot in cycle(range(n_slots)):
+        try:
+            lock = FileLock(sweep / f".{platform.node()}-{slot}.lock").acquire(blocking=False)
+        except Timeout:
+            time.sleep(0.1)
+            continue
+        with lock:
+            yield replace(trainer, devices=list(range(slot * size, (slot + 1) * size)))
+        return
