@@ -9,6 +9,9 @@ __version__ = "0.1.0"
 _HOMES = {
     "load_study": "data.study",
     "read_expression": "data.readers",
+    "prepare_compendium": "compendium.prepare.build",
+    "run_benchmark": "benchmark.run",
+    "fit_predictor": "analysis.predict.fit",
     "load_encoder": "encoder.transformer",
     "load_predictor": "analysis.predict.folder",
     "r_difference_95": "numerics.correlation",

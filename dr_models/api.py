@@ -29,8 +29,8 @@ def train_encoder(
 
     Parameters
     ----------
-    data : path or DataFrame
-        A compendium, or log2 expression as samples x genes.
+    data : path, DataFrame or AnnData
+        A compendium, anything that `load_study` takes, or what it returns.
     model : {"ae", "ae_plain", "avae", "cica", "pca", "programs"} or a model's class
         What to train.
     name : str, optional

@@ -44,6 +44,7 @@ def atomic(path: Path) -> Iterator[Path]:
     The name ends as `path` does, for writers that go by the extension. A folder replaces the
     whole of an earlier one, so use it only for folders that hold nothing of the user's.
     """
+    path = path.resolve() if path.is_symlink() else path  # the link stays, and leads to the new file
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f"{_DRAFT}{uuid.uuid4().hex[:8]}-{path.name}")
     replaced = draft.with_name(f"{draft.name}.old")
@@ -53,9 +54,15 @@ def atomic(path: Path) -> Iterator[Path]:
             if file.is_file():
                 with file.open("r+b") as handle:
                     os.fsync(handle.fileno())
+        if path.exists():
+            shutil.copymode(path, draft)
         if draft.is_dir() and path.is_dir():
             path.rename(replaced)
-        draft.replace(path)
+        try:
+            draft.replace(path)
+        finally:
+            if replaced.exists() and not path.exists():  # interrupted between the two steps
+                replaced.rename(path)
         _remove(replaced)
     finally:
         _remove(draft)
@@ -83,10 +90,30 @@ def write_json(path: Path, content: Any) -> None:
     write_text(path, json.dumps(content, indent=1, allow_nan=False) + "\n")
 
 
+def check_table_name(path: Path) -> None:
+    if path.suffix.lower() in (
+        ".xlsx",
+        ".xls",
+        ".ods",
+        ".h5",
+        ".h5ad",
+        ".json",
+        ".html",
+        ".feather",
+        ".rds",
+        ".pkl",
+    ):
+        raise UserError(f"{path}: the extension chooses the format. Use .tsv, .csv or .parquet.")
+
+
 def write_table(path: Path, table: "pd.DataFrame") -> None:
-    """Write the columns, not the index, as CSV or else TSV, by the extension."""
+    """Write the columns, not the index, as Parquet, CSV or else TSV, by the extension."""
+    suffixes = [suffix.lower() for suffix in path.suffixes]
     with atomic(path) as draft:
-        as_plain_text(table).to_csv(draft, sep="," if ".csv" in path.suffixes else "\t", index=False)
+        if suffixes[-1:] in ([".parquet"], [".pq"]):
+            table.to_parquet(draft, index=False)
+        else:
+            as_plain_text(table).to_csv(draft, sep="," if ".csv" in suffixes else "\t", index=False)
 
 
 def as_plain_text(table: "pd.DataFrame") -> "pd.DataFrame":

@@ -21,15 +21,15 @@ import pandas as pd
 from measure import ROOT, SHARED, WORK, print_table, run_parts
 from threadpoolctl import threadpool_limits
 
-from dr_models.benchmark.classifiers import GIVE_UP, INNER_FOLDS, L1_RATIOS, RIDGE_RATIO, tune
-from dr_models.benchmark.folds import outer_splits, permute_labels, stratified_splits
 from dr_models.benchmark.index import read_index
-from dr_models.benchmark.studies import LabelledStudy
 from dr_models.data.genes import align_genes
 from dr_models.data.readers import read_expression
 from dr_models.numerics.logistic.design import Split, by_feature, make_design
 from dr_models.numerics.logistic.tuning import cross_validate, lambda_sequence
 from dr_models.numerics.projections import spanning_axes
+from dr_models.phenotype.classifiers import GIVE_UP, INNER_FOLDS, L1_RATIOS, RIDGE_RATIO, tune
+from dr_models.phenotype.folds import outer_splits, permute_labels, stratified_splits
+from dr_models.phenotype.studies import LabelledStudy
 
 STUDIES = SHARED / "data" / "studies"
 SIZES = ("TCGA-CHOL", "TCGA-BRCA", "TCGA-HNSC")  # 40, 133 and 372 labelled samples

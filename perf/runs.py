@@ -9,9 +9,8 @@ from typing import Any
 import torch
 from measure import SHARED, WORK
 
-from dr_models import CompendiumDataModule
+from dr_models import CompendiumDataModule, prepare_compendium
 from dr_models.cli.settings import compose_settings
-from dr_models.data.prepare.build import prepare
 from dr_models.data.simulate import Simulation, count_programs
 from dr_models.evaluation.run import evaluate_run
 from dr_models.models.catalogue import MODELS
@@ -34,7 +33,7 @@ def real() -> Path:
     """All shared studies, on their common genes."""
     path, studies = WORK / "common.h5", SHARED / "data" / "studies"
     if not path.exists():
-        prepare(sorted(studies.glob("*.h5")), path, genes=studies / "common_genes.txt")
+        prepare_compendium(sorted(studies.glob("*.h5")), path, genes=studies / "common_genes.txt")
     return path
 
 

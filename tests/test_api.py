@@ -41,9 +41,8 @@ def test_a_data_frame_trains_and_the_command_resumes_it(compendium, command):
         (lambda study: study, {"model": "vae"}, "Choose from ae"),
         (lambda study: study, {"recipe": "best"}, "Choose from"),
         (lambda study: study, {"trainer": 5}, "trainer is 5"),
-        (lambda study: study.assign(tissue="liver"), {}, "tissue of data are not numbers"),
         (lambda study: study.assign(G00001=-np.inf), {}, "infinite"),
-        (lambda study: 2**study, {}, "not in log2"),
+        (lambda study: 5 * study, {}, "--scale"),
         (lambda study: study.to_numpy(), {}, "ndarray"),
     ],
 )

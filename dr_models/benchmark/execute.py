@@ -4,7 +4,6 @@ import logging
 from collections.abc import Iterator, Sequence
 from logging.handlers import BufferingHandler
 from typing import Any
-from unittest.mock import patch
 
 import pandas as pd
 from joblib import effective_n_jobs
@@ -15,8 +14,8 @@ from dr_models.benchmark.plan import Experiment
 from dr_models.benchmark.protocol import perform, run_names
 from dr_models.benchmark.representations import Predictors, make_predictors
 from dr_models.benchmark.store import Store
-from dr_models.benchmark.workers import as_finished, workers
 from dr_models.errors import UserError
+from dr_models.numerics.workers import as_finished, workers
 
 log = logging.getLogger(__name__)
 
@@ -119,8 +118,11 @@ def _predictors_or_message(*inputs: Any) -> Predictors | str:
 
 def _predictors_and_warnings(*inputs: Any) -> tuple[Predictors | str, list[str]]:
     """A worker's log says nothing of which study it is about, and on a cluster reaches nobody."""
-    held = BufferingHandler(capacity=1000)
-    with patch.multiple(logging.getLogger("dr_models"), handlers=[held], propagate=False):
+    held, logger = BufferingHandler(capacity=1000), logging.getLogger("dr_models")
+    before, logger.handlers, logger.propagate = (logger.handlers, logger.propagate), [held], False
+    try:
         made = _predictors_or_message(*inputs)
+    finally:
+        logger.handlers, logger.propagate = before
     warnings = (record.getMessage() for record in held.buffer if record.levelno >= logging.WARNING)
     return made, list(dict.fromkeys(warnings))

@@ -6,8 +6,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from dr_models.benchmark.representations import COVERED
-from dr_models.benchmark.settings import SELECTED
 from dr_models.benchmark.summary import SCHEME_TITLES
+from dr_models.phenotype.classifiers import SELECTED
 from dr_models.report.figures import COLOURS, panels, scatter_by_group
 
 

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from dr_models.benchmark.studies import LabelledStudy, read_labelled
 from dr_models.data.annotations import SAMPLES_SUFFIX, study_id
 from dr_models.data.labels import Unlabelled
 from dr_models.data.options import StudyOptions
 from dr_models.data.tables import read_table, with_names
 from dr_models.errors import UserError, examples
+from dr_models.phenotype.studies import LabelledStudy, read_labelled
 
 log = logging.getLogger(__name__)
 

@@ -7,12 +7,12 @@ from pathlib import Path
 from dr_models.analysis.interpret.names import name_latents
 from dr_models.benchmark.representations import list_representations
 from dr_models.benchmark.results import Results
-from dr_models.benchmark.settings import Settings
+from dr_models.benchmark.settings import BenchmarkSettings
 
 Names = dict[tuple[str, str], str]  # by representation and latent
 
 
-def latent_names(encoders: Sequence[Path], settings: Settings, genesets: Path | None) -> Names:
+def latent_names(encoders: Sequence[Path], settings: BenchmarkSettings, genesets: Path | None) -> Names:
     return {
         (representation.name, latent): name
         for representation in list_representations(settings, encoders)

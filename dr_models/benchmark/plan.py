@@ -7,16 +7,18 @@ from itertools import permutations
 
 import numpy as np
 
-from dr_models.benchmark.folds import check_class_sizes
 from dr_models.benchmark.index import Problem
 from dr_models.benchmark.protocol import Labels
 from dr_models.benchmark.representations import Representation
-from dr_models.benchmark.settings import PAIR, Settings
-from dr_models.benchmark.store import digest
-from dr_models.benchmark.studies import LabelledStudy
+from dr_models.benchmark.settings import PAIR, BenchmarkSettings
 from dr_models.data.fingerprints import find_copies, fingerprint
 from dr_models.data.genes import align_genes, has_genes
 from dr_models.errors import UserError, examples
+from dr_models.phenotype.folds import check_class_sizes
+from dr_models.phenotype.studies import LabelledStudy
+from dr_models.storage.cache import digest
+
+_VERSION = 2  # raise it when a change to the code changes results
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +26,7 @@ class Experiment:
     studies: tuple[LabelledStudy, ...]  # one, or the training and the test study
     scheme: str
     representation: Representation
-    settings: Settings
+    settings: BenchmarkSettings
 
     @property
     def title(self) -> str:
@@ -38,7 +40,7 @@ class Experiment:
     def predictors_key(self) -> str:
         data = [study.expression_key for study in self.studies]
         how = self.settings.harmonise if self.scheme == PAIR else None
-        return digest(data, how, self.representation.identity(self.settings))
+        return digest(_VERSION, data, how, self.representation.identity(self.settings))
 
     @cached_property
     def key(self) -> str:
@@ -63,7 +65,7 @@ class Experiment:
 
 
 def plan(
-    studies: Sequence[LabelledStudy], representations: Sequence[Representation], settings: Settings
+    studies: Sequence[LabelledStudy], representations: Sequence[Representation], settings: BenchmarkSettings
 ) -> tuple[list[Experiment], list[Problem]]:
     experiments, problems = [], []
     as_read_for = cache(LabelledStudy.as_read_for)
@@ -105,7 +107,7 @@ def _simplified(representation: Representation, studies: Sequence[LabelledStudy]
 
 
 def _occasions(
-    studies: Sequence[LabelledStudy], settings: Settings
+    studies: Sequence[LabelledStudy], settings: BenchmarkSettings
 ) -> Iterator[tuple[tuple[LabelledStudy, ...], str]]:
     yield from (((study,), scheme) for study in studies for scheme in settings.schemes)
     for train, test in permutations(studies if settings.pairs else (), 2):
@@ -113,11 +115,11 @@ def _occasions(
             yield (train, test), PAIR
 
 
-def _labels(study: LabelledStudy, settings: Settings) -> Labels:
+def _labels(study: LabelledStudy, settings: BenchmarkSettings) -> Labels:
     return Labels(study.y, np.arange(len(study.y)) if settings.as_published else study.patients)
 
 
-def _check(studies: Sequence[LabelledStudy], scheme: str, settings: Settings) -> None:
+def _check(studies: Sequence[LabelledStudy], scheme: str, settings: BenchmarkSettings) -> None:
     if scheme == PAIR:
         _check_pair(*studies)
     else:

@@ -4,20 +4,20 @@ A run's folds depend only on the seed, the scheme and the run's name. So every r
 the same folds, and results do not depend on how runs are shared out between workers.
 """
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from dr_models.benchmark.classifiers import Classifier, fit_classifiers
-from dr_models.benchmark.folds import outer_splits, permute_labels
-from dr_models.benchmark.metrics import matthews, predicted_class, score
 from dr_models.benchmark.representations import SUPERVISED, Predictors, project
-from dr_models.benchmark.settings import PAIR, SCHEMES, Settings
+from dr_models.benchmark.settings import PAIR, SCHEMES, BenchmarkSettings
 from dr_models.benchmark.store import Records
 from dr_models.numerics.logistic.design import by_feature
+from dr_models.phenotype.classifiers import Classifier, fit_classifiers
+from dr_models.phenotype.folds import permute_labels
+from dr_models.phenotype.metrics import matthews, predicted_class, score
+from dr_models.phenotype.validation import cross_validate
 
 REAL, PERMUTED = "real", "permuted"
 STABILITY_REPEATS = 20  # of train90, whose 200 lasso models are compared
@@ -29,7 +29,7 @@ class Labels:
     patients: np.ndarray
 
 
-def run_names(scheme: str, settings: Settings) -> list[str]:
+def run_names(scheme: str, settings: BenchmarkSettings) -> list[str]:
     if scheme == PAIR:
         return [f"{REAL} 0"]
     counts = {REAL: settings.n_repeats, PERMUTED: settings.n_permutations}
@@ -42,7 +42,7 @@ def perform(
     kind: str,
     predictors: Predictors,
     labels: Sequence[Labels],
-    settings: Settings,
+    settings: BenchmarkSettings,
 ) -> Records:
     """Each run's `scores` by penalty, and for some the predictors that the lasso selected."""
     fitter = _Fitter(kind, predictors, labels[0].y, settings)
@@ -54,7 +54,9 @@ def perform(
 class _Fitter:
     """Fits on some rows of the predictors, and predicts others."""
 
-    def __init__(self, kind: str, predictors: Predictors, real_y: np.ndarray, settings: Settings) -> None:
+    def __init__(
+        self, kind: str, predictors: Predictors, real_y: np.ndarray, settings: BenchmarkSettings
+    ) -> None:
         self._kind, self._settings = kind, settings
         self._x, self.names = np.vstack(predictors.values), predictors.names
         self._features = by_feature(self._x)
@@ -88,21 +90,23 @@ def _cross_validate(fitter: _Fitter, labels: Labels, scheme: str, run: str, seed
     if which == PERMUTED:
         labels = Labels(permute_labels(labels.y, labels.patients, rng), labels.patients)
     keeps_supports = which == REAL and scheme == "train90" and int(number) < STABILITY_REPEATS
-    truth, probabilities, supports, n_predictors = [], defaultdict(list), [], 0
-    for train, test in outer_splits(scheme, labels.y, labels.patients, rng):
+    supports, sizes = [], []
+
+    def fit_and_predict(train: np.ndarray, test: np.ndarray) -> dict[str, np.ndarray]:
         classifiers = fitter.fit(train, labels, inner_rng)
-        truth.append(labels.y[test])
-        n_predictors = max(n_predictors, len(fitter.names))
-        for penalty, classifier in classifiers.items():
-            probabilities[penalty].append(fitter.predict(classifier, test))
+        sizes.append(len(fitter.names))
         if keeps_supports and "lasso" in classifiers:
             supports.append(fitter.support(classifiers["lasso"]))
-    pooled = np.concatenate(truth)
-    scores = {penalty: score(pooled, np.concatenate(parts)) for penalty, parts in probabilities.items()}
-    return {"scores": scores, "supports": supports, "n_predictors": n_predictors}
+        return {penalty: fitter.predict(classifier, test) for penalty, classifier in classifiers.items()}
+
+    tested, probabilities = cross_validate(fit_and_predict, scheme, labels.y, labels.patients, rng)
+    scores = {penalty: score(labels.y[tested], found) for penalty, found in probabilities.items()}
+    return {"scores": scores, "supports": supports, "n_predictors": max(sizes)}
 
 
-def _test_on_second(fitter: _Fitter, train: Labels, test: Labels, settings: Settings) -> dict[str, Any]:
+def _test_on_second(
+    fitter: _Fitter, train: Labels, test: Labels, settings: BenchmarkSettings
+) -> dict[str, Any]:
     """The null distribution comes from permuting the test study's labels against the same predictions."""
     classifiers = fitter.fit(np.arange(len(train.y)), train, np.random.default_rng(settings.seed))
     rng = np.random.default_rng([settings.seed, len(SCHEMES)])

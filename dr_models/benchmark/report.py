@@ -5,9 +5,8 @@ from pathlib import Path
 import pandas as pd
 
 from dr_models.benchmark import figures
-from dr_models.benchmark.metrics import METRICS
 from dr_models.benchmark.results import Results
-from dr_models.benchmark.settings import PAIR, Settings
+from dr_models.benchmark.settings import PAIR, BenchmarkSettings
 from dr_models.benchmark.statistics import (
     differences_between_penalties,
     differences_from_genes,
@@ -15,12 +14,13 @@ from dr_models.benchmark.statistics import (
     without_repeats,
 )
 from dr_models.benchmark.summary import SCHEME_TITLES, cautions, difference_table, verdicts
+from dr_models.phenotype.metrics import METRICS
 from dr_models.report.page import Report
 
 _TOP_PREDICTORS = 5
 
 
-def write_report(results: Results, settings: Settings, path: Path) -> None:
+def write_report(results: Results, settings: BenchmarkSettings, path: Path) -> None:
     scores, differences = without_repeats(results.scores), differences_from_genes(results.scores)
     report = Report(
         "Phenotype benchmark",

@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from dr_models.benchmark.harmonise import encode_harmonised, fill_missing, harmonise
-from dr_models.benchmark.settings import Settings
+from dr_models.benchmark.settings import BenchmarkSettings
 from dr_models.data.genes import align_genes, has_genes
 from dr_models.encoder.frozen import FrozenEncoder
 from dr_models.errors import UserError, examples
 from dr_models.numerics.ica import NoCredibleComponent
 from dr_models.numerics.ica.estimator import ConsensusICA
 from dr_models.numerics.projections import cca_directions, lol_directions, spanning_axes
+from dr_models.phenotype.harmonise import encode_harmonised, fill_missing, harmonise
 
 SUPERVISED = ("lol", "cca")
 COVERED = "gene:"  # before an encoder's name: the genes that it covers
@@ -27,7 +27,7 @@ class Representation:
     kind: str  # one of settings.REPRESENTATIONS, or "encoder"
     encoder: FrozenEncoder | None = None  # with the kind "gene", it limits the genes to its own
 
-    def identity(self, settings: Settings) -> list[object]:
+    def identity(self, settings: BenchmarkSettings) -> list[object]:
         """All that its predictors depend on, apart from the data."""
         if self.encoder:
             return [self.kind, self.encoder.digest if self.kind == "encoder" else sorted(self.encoder.genes)]
@@ -43,7 +43,7 @@ class Predictors:
     values: list[np.ndarray]  # samples x predictors: of one study, or of a training and a test study
 
 
-def list_representations(settings: Settings, encoders: Sequence[str | Path]) -> list[Representation]:
+def list_representations(settings: BenchmarkSettings, encoders: Sequence[str | Path]) -> list[Representation]:
     listed = [Representation(kind, kind) for kind in settings.representations]
     for encoder in (FrozenEncoder(Path(folder)) for folder in encoders):
         # A run may well be called pca or cica, as the single-study representations are.
@@ -64,7 +64,7 @@ def list_representations(settings: Settings, encoders: Sequence[str | Path]) -> 
 
 
 def make_predictors(
-    representation: Representation, frames: Sequence[pd.DataFrame], settings: Settings
+    representation: Representation, frames: Sequence[pd.DataFrame], settings: BenchmarkSettings
 ) -> Predictors:
     """Represent one study, or a training and a test study; whatever is fitted is fitted on the first."""
     how = settings.harmonise if len(frames) > 1 else "none"
@@ -84,7 +84,9 @@ def make_predictors(
     return _reduce(representation.kind, values, settings)
 
 
-def project(kind: str, x: np.ndarray, train: np.ndarray, y: np.ndarray, settings: Settings) -> Predictors:
+def project(
+    kind: str, x: np.ndarray, train: np.ndarray, y: np.ndarray, settings: BenchmarkSettings
+) -> Predictors:
     """All rows of `x` along the LOL or CCA directions of the rows `train`, whose labels are `y`."""
     rows = x[train]
     directions = (
@@ -93,7 +95,7 @@ def project(kind: str, x: np.ndarray, train: np.ndarray, y: np.ndarray, settings
     return Predictors(_numbered(kind.upper(), len(directions)), [x @ directions.T])
 
 
-def _reduce(kind: str, values: list[np.ndarray], settings: Settings) -> Predictors:
+def _reduce(kind: str, values: list[np.ndarray], settings: BenchmarkSettings) -> Predictors:
     mean, spread = values[0].mean(0), values[0].std(0)
     varies = spread > 1e-10
     if not varies.any():

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dr_models.benchmark.classifiers import L1_RATIOS
 from dr_models.benchmark.index import Problem
-from dr_models.benchmark.metrics import METRICS
 from dr_models.benchmark.plan import Experiment
 from dr_models.benchmark.protocol import REAL, run_names
-from dr_models.benchmark.settings import PAIR, SELECTED
+from dr_models.benchmark.settings import PAIR
 from dr_models.benchmark.statistics import selection_stability
 from dr_models.benchmark.store import Store
 from dr_models.data.genes import gene_keys
+from dr_models.phenotype.classifiers import L1_RATIOS, SELECTED
+from dr_models.phenotype.metrics import METRICS
 
 Row = dict[str, Any]
 _STABILITY = ["study", "representation", "n_models", "mean_selected", "auc_of_proportion", "nogueira"]

@@ -1,25 +1,33 @@
 """The benchmark from Python: score studies, and write the tables and the report."""
 
+import json
 import logging
 from collections.abc import Sequence
-from dataclasses import asdict, astuple
+from contextlib import suppress
+from dataclasses import asdict, astuple, fields
+from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import pandas as pd
 
 from dr_models.benchmark.execute import execute
 from dr_models.benchmark.index import Collection, read_index
+from dr_models.benchmark.naming import latent_names, with_latent_names
 from dr_models.benchmark.plan import plan
 from dr_models.benchmark.report import write_report
 from dr_models.benchmark.representations import list_representations
 from dr_models.benchmark.results import Results, collect
-from dr_models.benchmark.settings import PAIR, Settings
+from dr_models.benchmark.settings import PAIR, BenchmarkSettings
 from dr_models.benchmark.statistics import differences_between_penalties, differences_from_genes
 from dr_models.benchmark.store import Store
 from dr_models.benchmark.summary import summary_markdown
+from dr_models.data.options import StudyOptions, take_options
+from dr_models.data.readers import Source
 from dr_models.errors import UserError
 from dr_models.files import write_json, write_table, write_text
+from dr_models.phenotype.studies import read_labelled
 
 log = logging.getLogger(__name__)
 
@@ -34,13 +42,90 @@ _TABLES = (
     "pair_overlap",
     "problems",
 )
-_OUTPUTS = (*(f"{name}.tsv" for name in _TABLES), "summary.md", "report.html")
+_OUTPUTS = (*(f"{name}.tsv" for name in _TABLES), "summary.md", "report.html", _MARKER)
+
+
+def run_benchmark(
+    studies: Source | None = None,
+    encoders: Sequence[Any] = (),
+    out: str | PathLike[str] | None = None,
+    *,
+    expression: Source | None = None,
+    only: Sequence[str] = (),
+    genesets: str | PathLike[str] | None = None,
+    cache: str | PathLike[str] | None = None,
+    overwrite: bool = False,
+    n_jobs: int = -1,
+    scheduler: str | None = None,
+    **settings: Any,
+) -> pd.DataFrame:
+    """Test how well genes, projections and encoders predict two classes, as `dr-models benchmark` does.
+
+    Parameters
+    ----------
+    studies
+        The path of an index of studies; or one study, as a DataFrame or an AnnData.
+    encoders
+        Their folders, or what `load_encoder` and `train_encoder` return.
+    out
+        A folder for the tables and the report. Without it, none are written.
+    expression
+        One study in place of `studies`: anything that `load_study` takes.
+    only
+        The ids to take from the index; by default all that have labels.
+    genesets
+        A GMT file, to name the encoders' latents.
+    cache
+        The folder of finished runs; by default `out`/cache.
+    overwrite
+        Replace files in `out` that no benchmark wrote.
+    n_jobs, scheduler
+        The number of workers, or -1 for one on each core; the address of a Dask scheduler to use.
+    **settings
+        `representations`, `penalties`, `schemes`, `n_repeats`, `n_permutations` and the command's other
+        settings; and the keywords of `load_study`, such as `labels` and `label`.
+
+    Returns
+    -------
+    DataFrame
+        The rows of results.tsv and of pairs.tsv: one for each study, representation, penalty and scheme.
+    """
+    options = take_options(settings, others=[field.name for field in fields(BenchmarkSettings)])
+    protocol = BenchmarkSettings(**settings)
+    encoders = [encoders] if isinstance(encoders, str | PathLike) else encoders
+    folders = [
+        Path(each.frozen.folder if hasattr(each, "frozen") else each).expanduser() for each in encoders
+    ]
+    folder = None if out is None else Path(out).expanduser()
+    if folder:
+        check_output(folder, overwrite)
+    names = (
+        latent_names(folders, protocol, Path(genesets).expanduser() if genesets else None) if folder else {}
+    )
+    runs = Path(cache).expanduser() if cache else folder and folder / "cache"
+    results = score_studies(
+        _read(studies, expression, only, options), folders, protocol, runs, n_jobs, scheduler
+    )
+    if folder:
+        write_outputs(with_latent_names(results, names), protocol, folder)
+    return results.scores
+
+
+def _read(
+    studies: Source | None, expression: Source | None, only: Sequence[str], options: StudyOptions
+) -> Collection:
+    is_index = isinstance(studies, str | PathLike)
+    if (studies is None) == (expression is None) or (is_index and options.labels is not None):
+        raise UserError("Give either studies=INDEX, or expression=FILE with labels=FILE or label=ANNOTATION.")
+    if isinstance(studies, str | PathLike):
+        return read_index(Path(studies).expanduser(), only, options)
+    return Collection([read_labelled(expression if studies is None else studies, options)])
 
 
 def score_studies(
     collection: Collection,
     encoders: Sequence[str | Path],
-    settings: Settings,
+    settings: BenchmarkSettings,
     cache: Path | None = None,
     n_jobs: int = 1,
     scheduler: str | None = None,
@@ -67,7 +152,7 @@ def score_encoders(
     encoders: Sequence[str | Path],
     index: str | Path,
     studies: Sequence[str] = (),
-    settings: Settings | None = None,
+    settings: BenchmarkSettings | None = None,
     cache: Path | None = None,
     n_jobs: int = 1,
 ) -> pd.DataFrame:
@@ -76,7 +161,9 @@ def score_encoders(
     By default it makes 5 repeats with the three tuned penalties, and no permutations. Calls that share a
     `cache` score the genes only once.
     """
-    settings = settings or Settings((), ("lasso", "elastic_net", "ridge"), n_repeats=5, n_permutations=0)
+    settings = settings or BenchmarkSettings(
+        (), ("lasso", "elastic_net", "ridge"), n_repeats=5, n_permutations=0
+    )
     return score_studies(read_index(Path(index), studies), encoders, settings, cache, n_jobs).scores
 
 
@@ -85,7 +172,7 @@ def check_output(out: Path, overwrite: bool) -> None:
     if out.is_file():
         raise UserError(f"out: {out} is a file. Name a folder.")
     taken = [name for name in _OUTPUTS if (out / name).exists()]
-    if taken and (out / _MARKER).is_file():
+    if taken and _is_a_benchmarks(out):
         log.info("%s holds a benchmark: its tables will be replaced, and its saved runs kept.", out)
     elif taken and not overwrite:
         raise UserError(
@@ -93,7 +180,15 @@ def check_output(out: Path, overwrite: bool) -> None:
         )
 
 
-def write_outputs(results: Results, settings: Settings, out: Path) -> None:
+def _is_a_benchmarks(out: Path) -> bool:
+    with suppress(OSError, ValueError, TypeError):
+        return {"representations", "n_permutations", "protocol"} <= set(
+            json.loads((out / _MARKER).read_bytes())
+        )
+    return False
+
+
+def write_outputs(results: Results, settings: BenchmarkSettings, out: Path) -> None:
     scores, differences = results.scores, differences_from_genes(results.scores)
     across = scores["scheme"] == PAIR
     tables = (

@@ -5,17 +5,16 @@ from dataclasses import dataclass
 
 from dr_models import checks
 from dr_models.errors import UserError
+from dr_models.phenotype.harmonise import HARMONISATIONS
 
 REPRESENTATIONS = ("gene", "pca", "cica", "lol", "cca")
 PENALTIES = ("none", "lasso", "elastic_net", "ridge")
 SCHEMES = ("train90", "train20")
-HARMONISATIONS = ("none", "sample", "cohort")
-SELECTED = "selected"  # the penalty picked among lasso, elastic net and ridge
 PAIR = "pair"  # the scheme that trains on one study and tests on another
 
 
 @dataclass(frozen=True)
-class Settings:
+class BenchmarkSettings:
     representations: Sequence[str] = REPRESENTATIONS
     penalties: Sequence[str] = PENALTIES
     schemes: Sequence[str] = SCHEMES

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from dr_models.benchmark.classifiers import L1_RATIOS
 from dr_models.benchmark.representations import COVERED
-from dr_models.benchmark.settings import PAIR, SELECTED
+from dr_models.benchmark.settings import PAIR
+from dr_models.phenotype.classifiers import L1_RATIOS, SELECTED
 
 _TEST = ["n", "difference", "low", "high", "p_value"]
 

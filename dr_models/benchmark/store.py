@@ -1,31 +1,17 @@
 """Finished work on disk, under keys made from the content of everything that it depends on."""
 
-import hashlib
 import json
 import uuid
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
 
-from dr_models.files import atomic, write_json
-
-_VERSION = 1  # raise it when a change to the code changes results
+from dr_models.files import write_json
+from dr_models.storage.cache import Cache
 
 Records = dict[str, dict[str, Any]]  # by the name of a run
-
-
-def digest(*parts: object) -> str:
-    """A key for numeric arrays and for values that JSON can hold."""
-    hasher = hashlib.sha256(str(_VERSION).encode())
-    for part in parts:
-        if isinstance(part, np.ndarray):
-            hasher.update(f"{part.shape}{part.dtype}".encode() + part.tobytes())
-        else:
-            hasher.update(json.dumps(part).encode())
-    return hasher.hexdigest()[:32]
 
 
 class Store:
@@ -48,10 +34,11 @@ class Store:
         write_json(self.folder / key / f"runs-{uuid.uuid4().hex[:12]}.json", records)
 
     def arrays(self, key: str) -> list[np.ndarray] | None:
-        with suppress(FileNotFoundError, BadZipFile, EOFError), np.load(self.folder / f"{key}.npz") as file:
-            return list(file.values())
-        return None
+        if not (cache := Cache(self.folder)).has("predictors", [key]):
+            return None
+        return [np.array(array) for _, array in sorted(cache.arrays("predictors", [key], dict).items())]
 
     def add_arrays(self, key: str, arrays: list[np.ndarray]) -> None:
-        with atomic(self.folder / f"{key}.npz") as draft:
-            np.savez(draft, *arrays)
+        Cache(self.folder).arrays(
+            "predictors", [key], lambda: {str(at): each for at, each in enumerate(arrays)}
+        )

@@ -3,13 +3,14 @@
 import pandas as pd
 
 from dr_models.benchmark.representations import COVERED
-from dr_models.benchmark.settings import PAIR, Settings
+from dr_models.benchmark.settings import PAIR, BenchmarkSettings
 from dr_models.benchmark.statistics import headline
+from dr_models.report.markdown import escaped
 
 SCHEME_TITLES = {"train90": "90% training", "train20": "20% training", PAIR: "Across paired studies"}
 
 
-def cautions(scores: pd.DataFrame, settings: Settings) -> list[str]:
+def cautions(scores: pd.DataFrame, settings: BenchmarkSettings) -> list[str]:
     notes = []
     if settings.as_published:
         notes.append(
@@ -66,14 +67,10 @@ def difference_table(differences: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows).fillna("")
 
 
-def summary_markdown(scores: pd.DataFrame, differences: pd.DataFrame, settings: Settings) -> str:
-    paragraphs = [*cautions(scores, settings), *verdicts(scores, differences)]
+def summary_markdown(scores: pd.DataFrame, differences: pd.DataFrame, settings: BenchmarkSettings) -> str:
+    paragraphs = list(map(escaped, [*cautions(scores, settings), *verdicts(scores, differences)]))
     if len(table := difference_table(differences)):
         rows = [list(table.columns), ["---"] * table.shape[1], *table.to_numpy().tolist()]
         paragraphs.append("Mean difference in MCC from genes, with its 95% interval over studies or pairs:")
-        paragraphs.append("\n".join(f"| {' | '.join(map(_plain, row))} |" for row in rows))
+        paragraphs.append("\n".join(f"| {' | '.join(map(escaped, row))} |" for row in rows))
     return "\n\n".join(paragraphs) + "\n"
-
-
-def _plain(cell: str) -> str:
-    return cell.replace("|", "\\|").replace("<", "\\<")

@@ -1,16 +1,11 @@
 """`dr-models benchmark`."""
 
-from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import typer
 
-from dr_models.data.options import StudyOptions
 from dr_models.errors import UserError
-
-if TYPE_CHECKING:
-    from dr_models.benchmark.index import Collection
 
 
 def benchmark(context: typer.Context) -> None:
@@ -29,34 +24,18 @@ def benchmark(context: typer.Context) -> None:
 
 
 def run(config: dict[str, Any]) -> None:
-    from dr_models.benchmark.naming import latent_names, with_latent_names
-    from dr_models.benchmark.run import check_output, score_studies, write_outputs
-    from dr_models.benchmark.settings import Settings
+    from dr_models.benchmark.run import run_benchmark
 
-    settings = Settings(**{field.name: config[field.name] for field in fields(Settings)})
     if config["out"] is None:
         raise UserError("out is empty. Name a folder for the results.")
-    cache = _path(config["cache"] or _path(config["out"]) / "cache")
-    out = _path(config["out"]) / _trial()
-    check_output(out, config["overwrite"])
-    encoders = [_path(folder) for folder in _listed(config["encoders"])]
-    names = latent_names(encoders, settings, config["genesets"] and _path(config["genesets"]))
-    results = score_studies(_read(config), encoders, settings, cache, config["n_jobs"], config["scheduler"])
-    write_outputs(with_latent_names(results, names), settings, out)
-
-
-def _read(config: dict[str, Any]) -> "Collection":
-    from dr_models.benchmark.index import Collection, read_index
-    from dr_models.benchmark.studies import read_labelled
-
-    named = {field.name: config[field.name] for field in fields(StudyOptions)}
-    options = StudyOptions.of(**named)
-    given = {name for name in ("studies", "expression", "labels") if config[name] is not None}
-    if given == {"studies"}:
-        return read_index(_path(config["studies"]), _listed(config["only"]), options)
-    if given - {"labels"} == {"expression"}:
-        return Collection([read_labelled(_listed(config["expression"]), options)])
-    raise UserError("Give either studies=INDEX, or expression=FILE with labels=FILE or label=ANNOTATION.")
+    settings = {name: value for name, value in config.items() if name != "overrides"}
+    settings |= {name: _listed(config[name]) for name in ("encoders", "only")}
+    settings |= {
+        "expression": _listed(config["expression"]) or None,
+        "out": Path(str(config["out"]), _trial()),
+    }
+    settings["cache"] = config["cache"] or Path(str(config["out"]), "cache")  # shared by a sweep's trials
+    run_benchmark(**settings)
 
 
 def _trial() -> str:
@@ -66,10 +45,6 @@ def _trial() -> str:
 
     in_sweep = HydraConfig.initialized() and HydraConfig.get().mode == RunMode.MULTIRUN
     return str(HydraConfig.get().job.num) if in_sweep else ""
-
-
-def _path(value: object) -> Path:
-    return Path(str(value)).expanduser()
 
 
 def _listed(value: object) -> list[str]:

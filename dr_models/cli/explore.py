@@ -44,6 +44,6 @@ def explore(
       dr-models explore metabolites.csv --group Group -o exploration/
     """
     check_output_folder(output, overwrite)
-    from dr_models.analysis.explore.run import Settings, run_explore
+    from dr_models.analysis.explore.run import ExploreSettings, run_explore
 
-    run_explore(table, options, Settings(log, scaling, variance, permutations, seed), output, encoder)
+    run_explore(table, options, ExploreSettings(log, scaling, variance, permutations, seed), output, encoder)

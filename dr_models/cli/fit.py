@@ -9,7 +9,6 @@ from typer import Option, echo
 
 from dr_models.cli.options import Output, Overwrite, StudyFiles, reads_study
 from dr_models.data.options import StudyOptions
-from dr_models.errors import UserError
 
 log = logging.getLogger(__name__)
 
@@ -53,19 +52,19 @@ def fit(
       dr-models fit study.tsv --labels labels.tsv --encoder checkpoints/my-ica/encoder -o predictor/
     """
     from dr_models.analysis.predict.apply import in_words
-    from dr_models.analysis.predict.fit import Settings, fit_predictor
-    from dr_models.analysis.predict.folder import check_output, save_predictor
-    from dr_models.benchmark.studies import read_labelled
-    from dr_models.encoder.frozen import FrozenEncoder
+    from dr_models.analysis.predict.fit import fit_predictor
 
-    check_output(output, overwrite)
-    if genesets and not encoder:
-        raise UserError("--genesets names an encoder's latents. Give --encoder too, or leave it out.")
-    frozen = FrozenEncoder(encoder) if encoder else None
-    labelled = read_labelled(study, options, trained=frozen)
-    settings = Settings(str(harmonise), str(penalty), repeats, seed)
-    chosen_probes = {**(frozen.probes if frozen else {}), **labelled.probes}
-    predictor, held_out = fit_predictor(labelled, settings, frozen, genesets, chosen_probes)
-    save_predictor(predictor, held_out, output)
-    echo(f"Cross-validated on {len(held_out)} samples: {in_words(predictor.summary['cross_validation'])}.")
+    summary = fit_predictor(
+        study,
+        output,
+        encoder=encoder,
+        genesets=genesets,
+        harmonise=harmonise,
+        penalty=penalty,
+        repeats=repeats,
+        seed=seed,
+        overwrite=overwrite,
+        **vars(options),
+    ).summary
+    echo(f"Cross-validated on {summary['n_samples']} samples: {in_words(summary['cross_validation'])}.")
     log.info("The predictor is in %s. Expect a lower score on another cohort.", output)

@@ -8,7 +8,7 @@ from typer import Argument, Option, echo
 
 from dr_models.cli.options import Output, Overwrite, StudyFiles, reads_study
 from dr_models.data.options import StudyOptions
-from dr_models.files import check_output_file, write_json, write_table
+from dr_models.files import check_output_file, check_table_name, write_json, write_table
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ def predict(
     *,
     options: StudyOptions,
 ) -> None:
-    """Give each sample's class probabilities, and the latents or genes that drove them, as TSV or CSV.
+    """Give each sample's class probabilities, and the features that drove them, as TSV, CSV or Parquet.
 
     With --labels or --label, the predictions are also scored.
 
@@ -39,6 +39,7 @@ def predict(
     score_path = output.with_suffix(".score.json")
     for path in (output, score_path):
         check_output_file(path, overwrite, *as_paths(study), *options.files)
+    check_table_name(output)
     fitted = load_predictor(predictor)
     reader = StudyReader(study, options, fitted)
     truth = (

@@ -40,16 +40,16 @@ def prepare(
       dr-models prepare studies/*.h5 -o compendium.h5
       dr-models prepare GSE*_series_matrix.txt.gz --probes GPL96.txt.gz -o compendium.h5
     """
-    from dr_models.data.prepare import build
+    from dr_models.compendium.prepare.build import prepare_compendium
 
-    build.prepare(
+    prepare_compendium(
         [*(inputs or []), *([manifest] if manifest else [])],
         output,
-        options,
         genes=genes,
         samples=samples,
         mix_scales=mix_scales,
         min_share=min_share,
         append=append,
         overwrite=overwrite,
+        **vars(options),
     )

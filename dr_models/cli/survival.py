@@ -52,11 +52,11 @@ def survival(
     check_output_folder(output, overwrite)
     from dr_models.analysis.survival.cohort import Columns, read_cohort
     from dr_models.analysis.survival.run import run_survival
-    from dr_models.analysis.survival.validation import Settings
+    from dr_models.analysis.survival.validation import SurvivalSettings
 
     run_survival(
         read_cohort(expression, options, Columns(time, event, event_value), encoder),
         split_table or splits,
-        Settings(genes, max_p, components, trees, seed=seed, jobs=jobs),
+        SurvivalSettings(genes, max_p, components, trees, seed=seed, jobs=jobs),
         output,
     )

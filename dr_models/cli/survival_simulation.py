@@ -30,7 +30,7 @@ def survival_simulation(
     """
     check_output_folder(output, overwrite)
     from dr_models.analysis.survival.run import run_simulation
-    from dr_models.analysis.survival.validation import Settings
+    from dr_models.analysis.survival.validation import SurvivalSettings
 
-    settings = Settings(genes, max_p, components, trees, seed=seed, jobs=jobs)
+    settings = SurvivalSettings(genes, max_p, components, trees, seed=seed, jobs=jobs)
     run_simulation(subjects, total_genes, replicates, settings, output)

@@ -12,7 +12,7 @@ from dr_models.compendium.batches import Batches, Batching, GeneExamples, Traini
 from dr_models.compendium.matrix import GeneScaling, SplitMatrix
 from dr_models.compendium.settings import DataSettings
 from dr_models.compendium.source import as_compendium
-from dr_models.compendium.splits import Part, split_samples
+from dr_models.compendium.splits import Part, described_samples, split_samples
 from dr_models.compendium.survey import Survey, survey
 from dr_models.numerics.ranks import ALONE, Ranks
 from dr_models.storage.cache import Cache
@@ -71,7 +71,7 @@ class CompendiumDataModule(LightningDataModule):
         """A new split, in which the samples that some weights have already `seen` are not held out."""
         settings = self.settings
         return split_samples(
-            self.survey.compendium.samples,
+            described_samples(self.survey.compendium),
             self.survey.first_copy,
             by=settings.split,
             shares=(settings.validation, settings.test),

@@ -3,11 +3,15 @@
 import json
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from enum import IntEnum
 
 import numpy as np
 import pandas as pd
 
+from dr_models.data.annotations import tables_beside, with_table
+from dr_models.data.compendium import Compendium
+from dr_models.data.matching import NoRows
 from dr_models.data.patients import group_samples, linked
 from dr_models.errors import UserError, examples
 
@@ -21,6 +25,15 @@ class Part(IntEnum):
     VALIDATION = 1
     TEST = 2
     EXCLUDED = 3
+
+
+def described_samples(compendium: Compendium) -> pd.DataFrame:
+    """Its samples, with the patients that a table beside it names, as in a study that was never prepared."""
+    table = compendium.samples.set_index("sample")
+    for beside in tables_beside(compendium.path, len(table)):
+        with suppress(NoRows):
+            table = with_table(table, beside, ())
+    return table.assign(study=compendium.samples["study"].to_numpy()).reset_index(names="sample")
 
 
 def split_samples(

@@ -10,10 +10,9 @@ from tqdm import tqdm
 
 from dr_models.data.compendium import Compendium, open_compendium
 from dr_models.data.fingerprints import fingerprint, first_copies
+from dr_models.data.scale import looks_unlogged
 from dr_models.errors import UserError
 from dr_models.storage.cache import Cache, digest, load_arrays, save_arrays, save_blocks
-
-_NO_LOG2 = 100
 
 
 @dataclass(frozen=True)
@@ -55,10 +54,12 @@ def _scan(compendium: Compendium, folder: Path) -> None:
     def blocks() -> Iterator[np.ndarray]:
         with tqdm(desc="Reading", total=n_samples, unit=" samples", disable=None, delay=1) as bar:
             for rows, values in compendium.blocks():
-                if (values > _NO_LOG2).mean() > 0.001:
+                if (unlogged := looks_unlogged(values)).any():
                     raise UserError(
-                        f"{compendium.path} has values up to {np.nanmax(values):.4g}, so it is not in log2 "
-                        "units. `dr-models prepare` converts counts and intensities."
+                        f"{compendium.path}: sample "
+                        f"{compendium.samples['sample'].iloc[rows][unlogged].iloc[0]} has values up to "
+                        f"{np.nanmax(values):.4g}, so it is not in log2 units. `dr-models prepare` converts "
+                        "counts and intensities."
                     )
                 measured[rows] = np.packbits(~np.isnan(values), axis=1)
                 checksums[rows] = [zlib.crc32(row) for row in values]

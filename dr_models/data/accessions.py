@@ -6,7 +6,8 @@ _ACCESSION = re.compile(
     r"(?:GSM\d+|[SED]R[RXS]\d+|TCGA[-.]\w\w[-.]\w{4}[-.]\d\d|GTEX[-.]\w+[-.]\d+)", re.IGNORECASE
 )
 _BARCODE = re.compile(
-    r"(?:TCGA[-._][A-Z0-9]{2}[-._][A-Z0-9]{4}|GTEX[-._][A-Z0-9]{3,5}|TARGET[-._]\d\d[-._][A-Z0-9]{6})(?![A-Z0-9])",
+    r"(?:TCGA[-._][A-Z0-9]{2}[-._](?:A[A-Z0-9]{3}|(?=[A-Z]*\d)[A-Z0-9]{4})|TARGET[-._]\d\d[-._][A-Z0-9]{6}"
+    r"|GTEX[-._](?:(?=[A-Z]*\d)[A-Z0-9]{3,5}|(?-i:[A-Z]{4})(?=[-._]\d{4}|$)))(?![A-Z0-9])",
     re.IGNORECASE,
 )
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from dr_models.data.formats.gsea import read_cls
@@ -65,8 +66,8 @@ def _as_table(labels: Any, samples: pd.Index) -> pd.DataFrame:
     if isinstance(labels, Mapping):
         labels = pd.Series(labels)
     elif not isinstance(labels, pd.DataFrame | pd.Series) or _is_by_position(labels, samples):
-        if len(labels) != len(samples):
-            raise UserError(f"There are {len(labels)} labels for {len(samples)} samples. Give one for each.")
+        if (n_labels := np.size(labels)) != len(samples):
+            raise UserError(f"There are {n_labels} labels for {len(samples)} samples. Give one for each.")
         labels = pd.Series(list(labels), samples)
     table = labels.to_frame("label") if isinstance(labels, pd.Series) else labels
     has_ids = "sample" in table or (
@@ -76,8 +77,6 @@ def _as_table(labels: Any, samples: pd.Index) -> pd.DataFrame:
 
 
 def _is_by_position(labels: pd.DataFrame | pd.Series, samples: pd.Index) -> bool:
-    return (
-        isinstance(labels, pd.Series)
-        and isinstance(labels.index, pd.RangeIndex)
-        and not samples[0].isdecimal()
-    )
+    """A Series that only counts its rows, unless those numbers are the samples' ids."""
+    is_counted = isinstance(labels, pd.Series) and isinstance(labels.index, pd.RangeIndex)
+    return is_counted and not samples.isin(labels.index.astype(str)).all()

@@ -1,11 +1,12 @@
 """The compendium file: samples x genes in log2 units, and what is known of each sample."""
 
 import json
+import logging
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, cast
 
 import h5py
 import numpy as np
@@ -13,8 +14,22 @@ import pandas as pd
 
 from dr_models.errors import UserError, examples
 from dr_models.files import atomic
+from dr_models.storage.disk import writing
+
+log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
+_DATASETS = {
+    "expression",
+    "genes",
+    "samples",
+    "studies",
+    "patients",
+    "measured",
+    "annotations",
+    "probes",
+    "notes",
+}
 _BLOCK_VALUES = 2**24
 
 
@@ -65,6 +80,15 @@ def without_stand_ins(values: np.ndarray, file: h5py.File, rows: slice) -> np.nd
     if "measured" in file:
         values[np.unpackbits(file["measured"][rows], axis=1, count=values.shape[1]) == 0] = np.nan
     return values
+
+
+def is_compendium(path: Path) -> bool:
+    """Whether to take a path for one. A missing or damaged file counts, and is reported as such."""
+    if path.suffix.lower() not in (".h5", ".hdf5"):
+        return not path.exists()
+    with suppress(UserError), open_hdf5(path) as file:
+        return "obs" not in file and "data/expression" not in file
+    return True
 
 
 def open_compendium(path: Path) -> Compendium:
@@ -135,6 +159,47 @@ def _text(dataset: h5py.Dataset) -> np.ndarray:
     return dataset.asstr("utf-8")[()] if is_text else dataset[()].astype(str).astype(object)
 
 
+@contextmanager
+def create_hdf5(draft: Path, path: Path) -> Iterator[h5py.File]:
+    """Write the `draft` of `path` through a Python file: on a full disk, HDF5 cannot close its own."""
+    with writing(path), draft.open("w+b", buffering=0) as raw:
+        guarded = _FirstFailure(raw)
+        with h5py.File(guarded, "w") as file:
+            yield file
+        if guarded.error:
+            raise guarded.error
+
+
+class _FirstFailure:
+    """A file that keeps the first error in writing for later, and lets HDF5 finish as if all were well."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self.error = file, cast(OSError | None, None)
+        self.seek, self.tell, self.read, self.flush = file.seek, file.tell, file.read, file.flush
+
+    def write(self, data: memoryview) -> None:
+        try:
+            while len(data := memoryview(data)) and not self.error:
+                data = data[self._file.write(data) :]
+        except OSError as error:
+            self.error = error
+
+    def truncate(self, size: int) -> None:
+        try:
+            self._file.truncate(size)
+        except OSError as error:
+            self.error = self.error or error
+
+
+def _copy_additions(path: Path, file: h5py.File) -> None:
+    with open_hdf5(path) as earlier:
+        file.attrs.update(earlier.attrs)
+        for name in (additions := sorted(earlier.keys() - _DATASETS)):
+            earlier.copy(name, file)
+    if additions:
+        log.warning("%s: kept %s as they were, without rows for the new samples.", path, examples(additions))
+
+
 class CompendiumWriter:
     """Takes the rows in order."""
 
@@ -164,8 +229,12 @@ def write_compendium(
     samples: pd.DataFrame,
     probes: Mapping[str, str] | None = None,
     notes: Mapping[str, Any] | None = None,
+    earlier: Compendium | None = None,
 ) -> Iterator[CompendiumWriter]:
-    """Write a compendium atomically. `samples` has `sample`, `study`, and optionally `patient` and more."""
+    """Write a compendium atomically. `samples` has `sample`, `study`, and optionally `patient` and more.
+
+    What users have added to an `earlier` file is taken over.
+    """
     text = samples.astype(object).fillna("").astype(str)
     annotations = text.drop(columns=["sample", "study", "patient"], errors="ignore")
     labels: dict[str, Any] = {"genes": genes, "samples": text["sample"], "studies": text["study"]}
@@ -175,7 +244,9 @@ def write_compendium(
         labels |= {"annotations/names": annotations.columns, "annotations/values": annotations}
     if probes:
         labels["probes"] = list(probes.items())
-    with atomic(path) as draft, h5py.File(draft, "w") as file:
+    with atomic(path) as draft, create_hdf5(draft, path) as file:
+        if earlier:
+            _copy_additions(earlier.path, file)
         file.attrs["format_version"] = FORMAT_VERSION
         file["notes"] = json.dumps(dict(notes or {}))
         for name, values in labels.items():

@@ -11,7 +11,7 @@ from dr_models.data import hgnc
 from dr_models.data.text import matching
 from dr_models.errors import UserError, examples
 
-_ENSEMBL_VERSION = re.compile(r"^(ENS[A-Z]*\d+)\.\d+(?:_\d+)?(?:_PAR_Y)?$")
+_ENSEMBL_VERSION = re.compile(r"^(ENS[A-Z]*\d+)\.\d+(?:_\d+)?(?:_PAR_Y)?(?:\|ENS[A-Z]*G.*)?$")
 _MONTHS = "MAR|MRZ|SEP|SEPT|OCT|OKT|NOV|DEC|DEZ|FEB|APR"
 _DATE = (
     rf"(?i)^(\d\d?[-. ]+({_MONTHS})(-\d+)?|({_MONTHS})[- ]\d\d|\d{{4}}-\d\d-\d\d.*"
@@ -65,14 +65,20 @@ def _gene_names(ids: tuple[str, ...], known: tuple[str, ...]) -> tuple[str, ...]
 
 def refuse_other_species(given: Sequence[str], wanted: Sequence[str], source: str = "The study") -> None:
     """Stop where an animal's genes would be taken for the human ones of the same name, or the reverse."""
-    for animal, human in [(given, wanted), (wanted, given)]:
-        if hgnc.is_other_species(animal) and hgnc.is_human(human):
-            raise UserError(
-                f"{source} has genes ({examples(given, 3)}) of another species than those expected "
-                f"({examples(wanted, 3)}): one side is human, and the other is mouse, rat or another animal. "
-                "To use orthologues, give --probes a table of each gene and its orthologue; if the genes are "
-                "human, write their symbols in capitals."
-            )
+    if any(
+        hgnc.is_other_species(one) and hgnc.is_human(other)
+        for one, other in [(given, wanted), (wanted, given)]
+    ):
+        raise species_error(source, given, wanted)
+
+
+def species_error(source: str, given: Sequence[str], wanted: Sequence[str]) -> UserError:
+    return UserError(
+        f"{source} has genes ({examples(given, 3)}) of another species than those expected "
+        f"({examples(wanted, 3)}): one side is human, and the other is mouse, rat or another animal. To use "
+        "orthologues, give --probes a table of each gene and its orthologue; if the genes are human, write "
+        "their symbols in capitals."
+    )
 
 
 def align_genes(frame: pd.DataFrame, genes: Iterable[object]) -> np.ndarray:

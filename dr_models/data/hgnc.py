@@ -14,6 +14,9 @@ _TABLE = Path(__file__).with_name("hgnc.parquet")  # made by scripts/build_gene_
 _ENSEMBL = r"ENS[A-Z]*G\d+(?:\.\d+)?(?:_PAR_Y)?"
 # A symbol joined to a stable id, as in TP53|7157, TP53 (7157), ENSG...|TP53 and ENSG..._TP53.
 _COMPOUNDS = [
+    re.compile(
+        rf"ENST[^|]+\|(?P<stable>{_ENSEMBL})(?:\|[^|]*){{3}}\|(?P<symbol>[^|]+)\|.*"
+    ),  # GENCODE's transcripts
     re.compile(rf"(?P<stable>{_ENSEMBL})(?:[|_:; ]|\.(?=[A-Z]))+(?!PAR_Y$)(?P<symbol>[^|]+)(?:\|.*)?"),
     re.compile(rf"(?P<symbol>.+?)[|_:;. (]+(?P<stable>{_ENSEMBL})[).]?"),
     re.compile(r"(?P<symbol>[^|]+?)(?:\|| ?\(|\.\.)(?P<stable>\d+)[).]?"),
@@ -24,6 +27,7 @@ _MAY_BE_COMPOUND = re.compile(r"[|(]|\.\.|.ENS[A-Z]*G\d|^ENS[A-Z]*G[\d.]+[^\d.]"
 _ANIMAL_ONLY = re.compile(
     r"\w+\dRIK|GM\d{3,}|ZFP\d{3}|OLFR\d+|OLR\d{2,}|VMN[12]R\d+|TRP53\w*|H2[-.][DKQT]\d+|RGD\d+|(SI|ZGC):.+"
 )
+_ANIMAL_ENSEMBL = re.compile(r"ENS[A-Z]{3,}[GT]\d{6}")
 _NUMBERED = re.compile(r"[A-Za-z]\d+")
 _SAMPLE_SIZE = 2000  # ids, to judge what kind a list has
 
@@ -47,6 +51,13 @@ def symbols(ids: Sequence[str]) -> list[str]:
 
 @lru_cache(maxsize=8)  # the same genes come again with every block of samples
 def _symbols(ids: tuple[str, ...]) -> tuple[str, ...]:
+    if ids and all(
+        re.fullmatch(r"X\d+|\d+\.0", name) for name in _some(ids)
+    ):  # as R and pandas write numbers
+        plain = tuple(name.removeprefix("X").removesuffix(".0") for name in ids)
+        return tuple(
+            name if new == old else new for name, old, new in zip(ids, plain, _symbols(plain), strict=True)
+        )
     with_entrez = _are_entrez(ids)
     if not _are_human_ids(ids, with_entrez):
         return ids
@@ -87,6 +98,8 @@ def names_a_gene(name: str) -> bool:
 
 def is_other_species(ids: Sequence[str]) -> bool:
     """Whether these are an animal's symbols. Most differ from ours only in case: Gapdh for GAPDH."""
+    if 2 * sum(bool(_ANIMAL_ENSEMBL.search(name)) for name in _some(ids)) > len(_some(ids)):
+        return True
     some = [symbol_part(name) for name in _some(ids)]
     if sum(bool(_ANIMAL_ONLY.fullmatch(name.upper())) for name in some) >= max(len(some) / 200, 3):
         return True

@@ -8,13 +8,13 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from dr_models.data.compendium import create_hdf5
 from dr_models.errors import UserError, import_extra
 from dr_models.files import as_plain_text
 
@@ -74,9 +74,9 @@ def _write_h5ad(path: Path, blocks: Iterable[pd.DataFrame], annotations: pd.Data
     # A slash in a name would start an HDF5 group.
     obs = annotations.rename(columns=lambda name: name.replace("/", "_")).astype("category")
     anndata = import_extra("anndata", "h5ad")
-    with anndata.settings.override(allow_write_nullable_strings=True):  # pandas 3's text is nullable
-        anndata.AnnData(obs=obs).write_h5ad(path)
-    with h5py.File(path, "r+") as file:
+    with create_hdf5(path, path) as file:
+        with anndata.settings.override(allow_write_nullable_strings=True):  # pandas 3's text is nullable
+            anndata.io.write_elem(file, "/", anndata.AnnData(obs=obs))
         start = 0
         for block in blocks:
             latents = file.require_dataset(f"obsm/{OBSM_KEY}", (len(obs), block.shape[1]), np.float32)

@@ -39,7 +39,7 @@ def match_samples(
         return table.drop(columns="sample").set_axis(ids)
     column = _id_column(table, ids)
     found = SampleRows(table[column]).find(ids)
-    by_patient = next((name for name in table if is_patient_column(name_key(name))), None)
+    by_patient = next((name for name in table if is_patient_column(name)), None)
     if not any(found) and patients is not None and by_patient:
         column, found = by_patient, SampleRows(table[by_patient]).find(patients)
     absent = np.array([not rows for rows in found])
@@ -48,7 +48,7 @@ def match_samples(
             f"{path} has no row for {absent.sum()} of the {len(ids)} samples ({examples(ids[absent])}). Its "
             f"own ids look like {examples(table[column])}. Add the rows or correct the ids."
         )
-    described = table if is_patient_column(name_key(column)) else table.drop(columns=column)
+    described = table if is_patient_column(column) else table.drop(columns=column)
     return merged_rows(described, found, ids, path, needed)
 
 
@@ -85,10 +85,12 @@ class SampleRows:
     """Finds samples in a column of ids: exactly, as R or Excel changed them, or as part of a barcode."""
 
     def __init__(self, listed: pd.Series) -> None:
-        self._name = name_key(str(listed.name))
+        self._name = str(listed.name)
         self._exact: dict[str, list[int]] = defaultdict(list)
         for row, name in enumerate(listed):
-            self._exact[sample_name(Path(name)) if self._name == "filename" and name else name].append(row)
+            self._exact[
+                sample_name(Path(name)) if name_key(self._name) == "filename" and name else name
+            ].append(row)
         self._exact.pop("", None)
 
     def find(self, ids: Sequence[str] | pd.Index) -> list[list[int]]:

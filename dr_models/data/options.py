@@ -1,12 +1,12 @@
 """How to read a study: the options that `load_study` and every command share."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from dr_models.errors import UserError
+from dr_models.errors import UserError, examples
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,17 @@ class StudyOptions:
     def files(self) -> list[Path]:
         """The files that these options name."""
         return [path for path in (self.labels, self.probes) if isinstance(path, Path)]
+
+
+def take_options(keywords: dict[str, Any], others: Sequence[str] = ()) -> StudyOptions:
+    """Take these options out of a function's keywords. Any that are left must be among the `others`."""
+    names = [each.name for each in fields(StudyOptions)]
+    options = StudyOptions.of(**{name: keywords.pop(name) for name in names if name in keywords})
+    if unknown := [name for name in keywords if name not in others]:
+        raise UserError(
+            f"There is no setting {examples(unknown)}. Choose from {', '.join([*others, *names])}."
+        )
+    return options
 
 
 def _renamings(merge: Mapping[Any, Any] | Sequence[str] | str) -> dict[str, str]:

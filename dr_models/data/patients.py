@@ -2,35 +2,42 @@
 
 import logging
 import re
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
 
 from dr_models.data.accessions import accession, barcode_patient
 from dr_models.data.fingerprints import fingerprint, first_copies, row_digests, sure_copies
-from dr_models.data.text import UNKNOWN, made_unique, name_key
+from dr_models.data.text import UNKNOWN, made_unique, words
 
 log = logging.getLogger(__name__)
 
 NO_COLUMN = "none"  # as the name of the patients' column: use none of the table's
 
-_ID = r"(id|ids|identifier|number|num|no|nr|code|name|barcode|uuid)"
-_PATIENT_COLUMN = re.compile(
-    rf"(bcr|unique|u)?(patient|subject|subj|donor|individual|participant|person|volunteer|animal|mouse){_ID}?"
-    rf"|(cases?|pat|pt|indiv)(submitter)?{_ID}|submitterid"
+_PERSON = re.compile(
+    r"u?(patient|subject|subj|donor|individual|participant|person|volunteer|animal|mouse)s?(id)?"
 )
-_WRAPPED = re.compile(
-    r"(?:characteristics|factorvalue|comment)\[(.*)\]|(?:characteristicsch1|refinebio)?(.*?)(?::ch1)?"
-)
+_MAYBE_PERSON = {"case", "cases", "caseid", "pat", "pt", "pid", "indiv", "submitter"}
+_ID_WORDS = {"id", "ids", "identifier", "number", "num", "no", "nr", "code", "name", "barcode", "uuid"}
+_FILLERS = {"characteristics", "factor", "value", "comment", "ch1", "refinebio", "blood", "tissue", "study"}
+_OTHER_IDS = {"sample", "specimen", "visit", "group", "of"}
+# Where several characteristics share a cell, as in ARCHS4: "tissue: liver, donor id: 7".
+_IN_TEXT = re.compile(r"(?:^|[;,\t-])\s*([\w ]+):\s*(.*?)(?=\s*[;,\t-]\s*[A-Za-z][\w ]*:|\s*$)")
 # GEO's "individual: healthy control" names a group, and no one person.
-_GROUP_WORDS = re.compile(r"\D*(control|healthy|normal|patient|case|disease|tumou?r|cancer)s?( \D{2,})?")
-_LOCAL_ID = re.compile(r"\D*\d{0,4}\D?")
+_GROUP_WORDS = re.compile(
+    r"\D*(control|healthy|normal|patient|case|disease|tumou?r|cancer)s?"
+    r"( (with|donor|subject|individual|group)\D*)?"
+)
+_LOCAL_ID = re.compile(r"[^\d@]*\d{0,4}\D?")
 
 
-def is_patient_column(key: str) -> bool:
-    """Whether a column's name, as `name_key` leaves it, is one that people give to ids of patients."""
-    wrapped = _WRAPPED.fullmatch(key)
-    return bool(wrapped and _PATIENT_COLUMN.fullmatch(wrapped[1] or wrapped[2] or ""))
+def is_patient_column(name: str) -> bool:
+    """Whether this is a name that people give to a column of patients' ids."""
+    parts = set(words(name)) - _FILLERS
+    if parts & _ID_WORDS and not parts & _OTHER_IDS:
+        return any(map(_PERSON.fullmatch, parts)) or bool(parts & _MAYBE_PERSON)
+    return len(parts) == 1 and (parts == {"caseid"} or any(map(_PERSON.fullmatch, parts)))
 
 
 def named_patients(table: pd.DataFrame, column: str | None = None) -> pd.Series:
@@ -43,21 +50,41 @@ def named_patients(table: pd.DataFrame, column: str | None = None) -> pd.Series:
 
 def _namings(table: pd.DataFrame, column: str | None) -> list[np.ndarray]:
     """Every way in which the samples' patients are named, best first."""
-    if column is None:
-        columns = sorted((name for name in table if is_patient_column(name_key(name))), key="patient".__ne__)
-    else:
-        columns = [] if column == NO_COLUMN else [column]
     namings = [np.array([barcode_patient(str(sample)) or "" for sample in table.index], object)]
-    for name in columns:
-        codes, cells = pd.factorize(table[name].to_numpy(object))
-        namings.append(np.array([_as_name(cell, is_stated=bool(column)) for cell in cells], object)[codes])
+    if column is None:
+        namings += _found_namings(table)
+    elif column != NO_COLUMN:
+        namings.append(_mapped(table[column], _as_name))
     return sorted(namings, key=lambda names: not any(map(barcode_patient, names[:20])))
 
 
-def _as_name(cell: str, is_stated: bool) -> str:
-    word = cell.strip().casefold()
-    is_nobody = word in UNKNOWN or (not is_stated and _GROUP_WORDS.fullmatch(word))
-    return "" if is_nobody else barcode_patient(cell) or cell.strip()
+def _found_namings(table: pd.DataFrame) -> list[np.ndarray]:
+    found = []
+    for name in sorted(table, key="patient".__ne__):
+        if is_patient_column(name) or (name.lower() in _MAYBE_PERSON and table[name].nunique() > 4):
+            found.append(_mapped(table[name], lambda cell: _as_person(re.split(r"[;,]\s*[\w ]+:", cell)[0])))
+        elif any(": " in cell for cell in table[name][:: len(table) // 200 + 1]):
+            found.append(_mapped(table[name], _person_in_text))
+    # Beside far finer ids, a few words such as living and cadaveric are kinds of donor.
+    finest = max((len(set(names)) for names in found), default=0)
+    return [names for names in found if 3 * len(set(names)) > finest or re.search(r"\d", "".join(set(names)))]
+
+
+def _mapped(cells: pd.Series, function: Callable[[str], str]) -> np.ndarray:
+    codes, distinct = pd.factorize(cells.to_numpy(object))
+    return np.array(list(map(function, distinct)), object)[codes]
+
+
+def _person_in_text(cell: str) -> str:
+    return next((_as_person(value) for key, value in _IN_TEXT.findall(cell) if is_patient_column(key)), "")
+
+
+def _as_person(cell: str) -> str:
+    return "" if _GROUP_WORDS.fullmatch(cell.strip().casefold()) else _as_name(cell)
+
+
+def _as_name(cell: str) -> str:
+    return "" if cell.strip().casefold() in UNKNOWN else barcode_patient(cell) or cell.strip()
 
 
 def _key(name: str) -> str:
@@ -67,6 +94,11 @@ def _key(name: str) -> str:
 def is_distinctive(name: str) -> bool:
     """Whether two studies would not both make this id up, as they might ctrl_7 but not TCGA-A1-A0SB."""
     return bool(barcode_patient(name)) or not _LOCAL_ID.fullmatch(name)
+
+
+def within(names: pd.Series, source: str) -> pd.Series:
+    """Make the ids that one file gives hold in all of that file's studies, and in no other."""
+    return names.map(lambda name: name if not name or is_distinctive(name) else f"{name}@{source}")
 
 
 def distinctive(table: pd.DataFrame, column: str | None = None) -> frozenset[str]:

@@ -42,6 +42,8 @@ def _read_probe_map(path: Path, _modified: int) -> dict[str, str]:
     names = [text.name_key(cell) for cell in header]
     symbol = next((names.index(name, 1) for name in _SYMBOLS if name in names[1:]), None)
     first = 1 if names[:1] == [""] and len(names) > 2 else 0  # R's and pandas' row numbers
+    if symbol is None and len(header) > 2 and re.match(r"ENS[A-Z]*T\d", header[0]):  # kallisto's t2g.txt
+        rows, symbol = chain([header], rows), 2
     if symbol is None and len(header) - first != 2:
         raise UserError(
             f"{path} has no column of gene symbols among {examples(header, 12)}. Give a GEO platform table, "

@@ -21,7 +21,14 @@ from dr_models.data.formats.detect import read_matrix
 from dr_models.data.formats.grid import GENES_IN_ROWS, SAMPLES_IN_ROWS, Hints
 from dr_models.data.formats.matrix import BLOCK_VALUES, Matrix, Rows
 from dr_models.data.formats.quantifiers import summary_rows
-from dr_models.data.genes import Repeats, excel_dates, gene_keys, gene_names, refuse_other_species
+from dr_models.data.genes import (
+    Repeats,
+    excel_dates,
+    gene_keys,
+    gene_names,
+    refuse_other_species,
+    species_error,
+)
 from dr_models.data.probes import choose_probes, probe_map, read_probe_map
 from dr_models.errors import UserError, examples
 
@@ -100,7 +107,7 @@ class ExpressionFile:
         hints = Hints(orientation, genes_of.keys() | set(gene_keys(self._known)), annotations)
         self.path, self.is_on_disk, self._matrix = _open(source, hints, others)
         self.samples = self._checked_samples()
-        self.is_single_cell = self._matrix.is_single_cell
+        self.is_single_cell, self.is_collection = self._matrix.is_single_cell, self._matrix.is_collection
         self.probes = self._matrix.probes  # gene -> probe
         self.renamed: dict[str, str] = {}  # id -> symbol, without a map
         # Whether other `known_genes` or `chosen_probes` could give other values.
@@ -113,8 +120,9 @@ class ExpressionFile:
         self._columns, names = self._mapped(genes_of, chosen_probes or {}) if genes_of else self._unmapped()
         self._repeats = Repeats(pd.Index(names, dtype=object))
         self.genes = self._repeats.unique
+        self._has_map = probes is not None
         if self._known:
-            refuse_other_species(self.genes.tolist(), self._known, str(self.path))
+            self._check_species()
         self._report_odd_ids(n_unnamed=int(is_unnamed.sum()))
 
     @cached_property
@@ -126,6 +134,24 @@ class ExpressionFile:
             self._first_values[:, self._listed], self._first, self._matrix.genes[self._listed]
         )
         return scales.detect_scale(first, str(self.path), self._matrix.scale)
+
+    @cached_property
+    def is_animal(self) -> bool:
+        """By its genes; or by its ids or its recorded organism, unless a map may have led to orthologues."""
+        organisms = set(self._matrix.annotations.get("organism", ())) - {""}
+        is_recorded = bool(organisms) and not any(re.search(r"(?i)homo|human", name) for name in organisms)
+        if self._has_map and is_recorded:
+            log.warning(
+                "%s is of %s. Its genes are taken as the map names them.", self.path, examples(organisms)
+            )
+        by_file = not self._has_map and (is_recorded or hgnc.is_other_species(self._matrix.genes.tolist()))
+        return by_file or hgnc.is_other_species(self.genes.tolist())
+
+    def _check_species(self) -> None:
+        if self.is_animal and hgnc.is_human(self._known):
+            raise species_error(str(self.path), self._matrix.genes.tolist(), self._known)
+        if not self.is_animal:
+            refuse_other_species(self.genes.tolist(), self._known, str(self.path))
 
     def read(self, rows: Rows | None = None) -> pd.DataFrame:
         """Some samples, by default all, with the values as the file has them."""

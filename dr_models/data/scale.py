@@ -19,7 +19,7 @@ CONVERSIONS = {
     "normalised": "TPM, FPKM or normalised counts x, at most a million a sample, became log2(x + 1)",
     "ln": "natural logarithms became log2",
     "log10": "base-10 logarithms became log2",
-    "ratios": "values are ratios or centred by gene, and are left as they are",
+    "ratios": "values are ratios or centred by gene, and are left as they are unless all are positive",
 }
 SEQUENCING = ("counts", "normalised")  # the scales whose transcripts add up to their gene
 
@@ -98,7 +98,8 @@ def looks_shrunk(values: np.ndarray) -> bool:
 def detect_scale(frame: pd.DataFrame, source: str, recorded: str = "auto") -> str:
     """One of CONVERSIONS: what the file has `recorded` if the values allow it, or else what they show."""
     values = frame.to_numpy()
-    if recorded in ("counts", "log2"):
+    # Two-channel series sometimes hold each channel's intensities.
+    if recorded in ("counts", "log2") or (recorded == "ratios" and np.nanmedian(_some(values)) <= 3):
         return recorded
     n_values = values.size - np.count_nonzero(np.isnan(values))
     n_zeros, n_whole = np.count_nonzero(values == 0), np.count_nonzero(values == np.rint(values))
@@ -107,9 +108,7 @@ def detect_scale(frame: pd.DataFrame, source: str, recorded: str = "auto") -> st
         return "counts"
     if looks_logged(values):
         refuse_mixed_scales(frame, "log2", source)
-        # Two-channel series sometimes hold each channel's intensities.
-        is_overruled = recorded == "ratios" and np.nanmedian(_some(values)) > 3
-        return _base(values) if recorded == "auto" or is_overruled else recorded
+        return recorded if recorded in _BASES else _base(values)
     refuse_mixed_scales(frame, "linear", source)
     if np.count_nonzero(values > _SURELY_LINEAR) <= _STRAYS * n_values:
         raise DoubtfulScale(
@@ -175,6 +174,8 @@ def refuse_mixed_scales(frame: pd.DataFrame, scale: str, source: str) -> None:
         odd[odd] = (values[odd] % 1 > 0).mean(axis=1) > 0.5
         if odd.any() and 2 * odd.sum() > len(odd) and (unlogged := looks_unlogged(values)).any():
             odd = unlogged  # name the few, not the many
+    elif scale == "ratios":
+        return
     else:
         odd = looks_unlogged(values)
     if odd.any():
@@ -189,6 +190,25 @@ def refuse_mixed_scales(frame: pd.DataFrame, scale: str, source: str) -> None:
             f"{source}: {examples(frame.index[are_shares])} lie between 0 and 1, as p-values do, and the "
             "other samples do not. Remove them, or state the scale of all samples with --scale."
         )
+    if scale not in ("linear", *SEQUENCING) and (odd := _on_other_logs(values)).any():
+        raise DoubtfulScale(
+            f"{source}: {examples(frame.index[odd])} seem to be centred, or in ln or log10, unlike the other "
+            "samples. Correct or remove them, or state the scale of all samples with --scale."
+        )
+
+
+def _on_other_logs(values: np.ndarray) -> np.ndarray:
+    """Among samples of log2 intensities, those that are plainly none."""
+    some = np.nan_to_num(values[:, :: values.shape[1] // _GENOME_WIDE + 1], posinf=0, neginf=0)
+    if some.shape[1] < 100 or np.isnan(values).mean() > 0.2:
+        return np.zeros(len(values), bool)
+    tops, negative = np.quantile(some, 0.99, axis=1), (some < 0).mean(axis=1)
+    if np.quantile(negative, 0.25) > 0.05 or (usual := np.quantile(tops, 0.75)) < 7:
+        return np.zeros(len(values), bool)
+    odd = (negative > 0.3) | ((tops < 0.45 * usual) & ((some == 0).mean(axis=1) < 0.7))
+    for row in np.flatnonzero(~odd & (tops < 0.73 * usual)):
+        odd[row] = looks_shrunk(values[row, None])
+    return odd
 
 
 def convert(frame: pd.DataFrame, scale: str, source: str, is_guess: bool = False) -> pd.DataFrame:
@@ -205,7 +225,10 @@ def convert(frame: pd.DataFrame, scale: str, source: str, is_guess: bool = False
         return frame
     if scale in _BASES:
         values = values * math.log2(_BASES[scale])
-    elif scale not in ("log2", "ratios"):
+    elif scale == "ratios":
+        unlogged = ~(values < 0).any(axis=1, keepdims=True)
+        values = np.where(unlogged, np.log2(np.where(values > 0, values, np.nan)), values)
+    elif scale != "log2":
         values = np.maximum(values, 0, dtype=np.result_type(values.dtype, np.float32))
         if scale in SEQUENCING:
             totals = _library_sizes(frame, values)

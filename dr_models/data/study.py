@@ -11,6 +11,8 @@ import numpy as np
 import pandas as pd
 
 from dr_models.data.annotations import study_id, with_table
+from dr_models.data.formats.memory import is_anndata
+from dr_models.data.hgnc import is_symbol
 from dr_models.data.labels import Unlabelled, in_classes, one_spelling, require_named
 from dr_models.data.matching import NoRows
 from dr_models.data.options import StudyOptions
@@ -103,6 +105,13 @@ def load_study(
     return StudyReader(source, options, getattr(encoder, "frozen", encoder)).load()
 
 
+def as_log2(data: Any, trained: Trained) -> Any:
+    """The log2 values of an AnnData or a Study; anything else as it is."""
+    if is_anndata(data):
+        return StudyReader(data, StudyOptions(), trained).log2()
+    return data.expression if isinstance(data, Study) else data
+
+
 class StudyReader:
     """A study whose samples and annotations are settled, and whose values can be read in blocks.
 
@@ -128,7 +137,8 @@ class StudyReader:
             *((trained.genes, trained.probes) if trained else ()),
             scale=options.scale,
             as_symbols=True,
-            annotations=self._needed,
+            # A column of the table of labels may well be named for a gene.
+            annotations=[name for name in self._needed if options.labels is None or not is_symbol(name)],
             others=options.files,
         )
         self.path, self.name = self.file.path, study_id(self.file.path)
@@ -186,12 +196,21 @@ class StudyReader:
         return Study(
             expression,
             self.annotations,
-            find_patients(expression, self.annotations, self.options.patient),
+            self.patients(expression),
             self.name,
             self.file.scale,
             self.file.probes,
             distinctive(self.annotations, self.options.patient),
         )
+
+    def patients(self, log2: pd.DataFrame, for_splits: bool = True) -> pd.Series:
+        """Within one study's file an id is one person, whatever its column `study` means."""
+        table = (
+            self.annotations
+            if self.file.is_collection
+            else self.annotations.drop(columns="study", errors="ignore")
+        )
+        return find_patients(log2, table, self.options.patient, for_splits)
 
     @property
     def described_by(self) -> Path:

@@ -60,9 +60,9 @@ def _header_row(rows: list[Row], columns: Sequence[str]) -> int:
     wanted = {name_key(name) for name in columns}
     naming = [at for at, row in enumerate(rows) if wanted and wanted <= set(map(name_key, row))]
     plain = [at for at in naming if not rows[at][0].startswith("#")]
-    is_cbioportal = len(rows) > 4 and all(row[0].startswith("#") for row in rows[:4]) and "1" in rows[3][1:]
-    if is_cbioportal:
-        return next((at for at, row in enumerate(rows) if not row[0].startswith("#")), 0)
+    n_remarks = next((at for at, row in enumerate(rows) if not row[0].startswith("#")), 0)
+    if any(cell.upper() in ("STRING", "#STRING") for row in rows[:n_remarks] for cell in row):
+        return n_remarks
     return next(iter(plain or naming), text.find_header(rows))
 
 

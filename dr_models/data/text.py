@@ -145,6 +145,11 @@ def name_key(name: str) -> str:
     return re.sub(r"[\s_.#-]", "", name).lower()
 
 
+def words(name: str) -> list[str]:
+    """The words of a column's name, in lower case: total and reads for total_reads or totalReads."""
+    return re.findall(r"[a-z0-9]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
 def made_unique(names: Iterable[str]) -> list[str]:
     """Number the repeats: a, a.1, a.2."""
     seen: Counter[str] = Counter()

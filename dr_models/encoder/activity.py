@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +10,13 @@ import pandas as pd
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
+from dr_models.data.accessions import accession
 from dr_models.errors import UserError
 
 FILE = "activity.safetensors"
 _N_SAMPLES, _N_STUDIES = 10, 5  # kept at each end of a latent
 _N_REFERENCES = 32
+_CROWD = 8  # samples, whose mean gives none of them away
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class Activity:
     mean: np.ndarray
     spread: np.ndarray
     between_studies: np.ndarray  # the share of the variance that lies between the studies' means
-    references: np.ndarray  # the latents of some evenly spaced samples
+    references: np.ndarray  # the mean latents of some runs of consecutive samples
     sample_rows: np.ndarray  # positions in `samples`
     sample_values: np.ndarray
     study_rows: np.ndarray  # positions in `studies`
@@ -48,13 +50,40 @@ class Activity:
             mean,
             np.sqrt(variance),
             (between / np.where(variance > 0, variance, np.inf)).clip(0, 1),
-            latents[:: -(-len(latents) // _N_REFERENCES)],
+            _crowd_means(latents),
             places.reshape(sample_rows.shape),
             sample_values,
             *_extremes(means.to_numpy(), _N_STUDIES),
             [(str(samples[row]), str(studies[row])) for row in kept],
             [(str(study), int(size)) for study, size in sizes.items()],
         )
+
+    def anonymous(self, blur: bool = False) -> "Activity":
+        """Without samples that have no public accession, and tiny studies; their values become NaN.
+
+        `blur` is for format 1, whose references were single samples.
+        """
+        is_public = np.array([bool(accession(sample)) for sample, _ in self.samples])
+        is_crowd = np.array([size >= _CROWD for _, size in self.studies])
+        return replace(
+            self,
+            references=_crowd_means(self.references) if blur else self.references,
+            sample_rows=np.where(is_public[self.sample_rows], self.sample_rows, is_public.argmin()),
+            sample_values=np.where(is_public[self.sample_rows], self.sample_values, np.nan),
+            study_rows=np.where(is_crowd[self.study_rows], self.study_rows, is_crowd.argmin()),
+            study_values=np.where(is_crowd[self.study_rows], self.study_values, np.nan),
+            samples=[
+                each if shown else ("", "") for each, shown in zip(self.samples, is_public, strict=True)
+            ],
+            studies=[each if shown else ("", 0) for each, shown in zip(self.studies, is_crowd, strict=True)],
+        )
+
+    @classmethod
+    def of_encoder(cls, folder: Path) -> "Activity":
+        """The encoder's own; or, while it lies in its run's folder, the run's, which names every sample."""
+        own = cls.read(folder)
+        run = cls.read(folder.parent) if (folder.parent / FILE).is_file() else own
+        return run if np.array_equal(run.mean, own.mean) else own
 
     def to_bytes(self) -> bytes:
         content = {field.name: getattr(self, field.name) for field in fields(self)}
@@ -72,6 +101,11 @@ class Activity:
                 f"{folder / FILE} is absent or damaged. Copy the encoder again, or export it again with "
                 "`dr-models evaluate`."
             ) from error
+
+
+def _crowd_means(latents: np.ndarray) -> np.ndarray:
+    n_means = min(max(len(latents) // _CROWD, 1), _N_REFERENCES)
+    return np.stack([run.mean(axis=0) for run in np.array_split(latents, n_means)])
 
 
 def _extremes(values: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

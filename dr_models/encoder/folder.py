@@ -1,4 +1,4 @@
-"""The encoder folder: config.json, model.safetensors, the training samples and a model card."""
+"""The encoder folder: config.json, model.safetensors, a sketch of the training samples and a model card."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,6 +8,7 @@ import torch
 from safetensors.torch import load_file, save
 
 from dr_models.encoder import activity, samples
+from dr_models.encoder.sketch import Sketch
 from dr_models.errors import UserError
 from dr_models.networks.base import Network
 from dr_models.networks.registry import restore_network
@@ -31,7 +32,7 @@ def write_encoder(
     tensors |= {"fill.loadings": scaler.loadings, "fill.noise": scaler.noise}
     # As bytes, since safetensors' own writer would ignore the umask; copied, since it refuses tied weights.
     weights = save({name: tensor.cpu().contiguous().clone() for name, tensor in tensors.items()})
-    files = {WEIGHTS: weights, samples.FILE: training_samples.to_bytes(), **other_files}
+    files = {WEIGHTS: weights, samples.FILE: Sketch.of(training_samples).to_bytes(), **other_files}
     FORMAT.write(folder, {**config, "scaling": scaling}, files)
 
 

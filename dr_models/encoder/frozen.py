@@ -16,7 +16,7 @@ from dr_models.data.coverage import MIN_COVERAGE, check_coverage
 from dr_models.data.fingerprints import fingerprint
 from dr_models.data.genes import align_genes
 from dr_models.encoder.folder import CONFIG, WEIGHTS, read_encoder
-from dr_models.encoder.samples import TrainingSamples
+from dr_models.encoder.sketch import Sketch
 from dr_models.encoder.value_range import ValueRange
 from dr_models.errors import UserError, examples
 from dr_models.networks.variational import VariationalAutoencoder
@@ -106,8 +106,8 @@ class FrozenEncoder:
         return self.network.encode(self.scaler.fill(self.scaler(log2)))
 
     @cached_property
-    def _training_samples(self) -> TrainingSamples:
-        return TrainingSamples.read(self.folder)
+    def _training_samples(self) -> Sketch:
+        return Sketch.read(self.folder)
 
 
 def _by_blocks(function: Callable[[Tensor], Tensor], rows: np.ndarray) -> np.ndarray:

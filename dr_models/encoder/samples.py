@@ -1,4 +1,4 @@
-"""What is kept of the training samples, to recognise them in a study."""
+"""The ids and fingerprints of a run's training samples. They stay in its folder; exports get a sketch."""
 
 import json
 from collections.abc import Iterable

@@ -39,20 +39,31 @@ class Sketch:
         # The remainder of a silent gene would show that it is silent, and so a sample's sex, say.
         rng = np.random.default_rng(zlib.crc32(prints.tobytes()))
         noise = rng.integers(_N_LEVELS, size=prints.shape, dtype=np.uint8)
-        remainders = np.where(np.isnan(prints), _MISSING, np.where(_is_expressed(prints), _remainders(prints), noise))
+        remainders = np.where(
+            np.isnan(prints), _MISSING, np.where(_is_expressed(prints), _remainders(prints), noise)
+        )
         accessions = sorted(set(filter(None, map(accession, samples.ids))))
-        return cls(accessions, np.ascontiguousarray(rng.permutation(remainders.astype(np.uint8)).T), np.sort(_hashes(prints)))
+        return cls(
+            accessions,
+            np.ascontiguousarray(rng.permutation(remainders.astype(np.uint8)).T),
+            np.sort(_hashes(prints)),
+        )
 
     @classmethod
-    def read(cls, folder: Path) -> "Sketch | TrainingSamples":
-        """Folders of format 1 hold the fingerprints themselves."""
+    def read(cls, folder: Path) -> "Sketch":
+        """Folders of format 1 hold the fingerprints themselves, which are sketched here."""
         with safe_open(folder / FILE, "numpy") as file:
             if "accessions" in file.metadata():
-                return cls(json.loads(file.metadata()["accessions"]), *map(file.get_tensor, ("remainders", "hashes")))
-        return TrainingSamples.read(folder)
+                return cls(
+                    json.loads(file.metadata()["accessions"]), *map(file.get_tensor, ("remainders", "hashes"))
+                )
+        return cls.of(TrainingSamples.read(folder))
 
     def to_bytes(self) -> bytes:
-        return save({"remainders": self.remainders, "hashes": self.hashes}, {"accessions": json.dumps(self.accessions)})
+        return save(
+            {"remainders": self.remainders, "hashes": self.hashes},
+            {"accessions": json.dumps(self.accessions)},
+        )
 
     def __len__(self) -> int:
         return self.remainders.shape[1]

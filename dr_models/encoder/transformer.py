@@ -8,12 +8,19 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, TransformerMixin
 
+from dr_models.data.study import as_log2
 from dr_models.encoder.frozen import FrozenEncoder
 from dr_models.errors import UserError
 
 
 def load_encoder(folder: str | PathLike[str]) -> "Encoder":
-    """Open a folder that `dr-models evaluate` exported. Nothing in it is run as code."""
+    """Open a folder that `dr-models evaluate` exported. Nothing in it is run as code.
+
+    Parameters
+    ----------
+    folder
+        The encoder's folder, such as checkpoints/my-ae/encoder.
+    """
     return Encoder(FrozenEncoder(folder))
 
 
@@ -27,8 +34,15 @@ class Encoder(TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: pd.DataFrame | ArrayLike) -> np.ndarray:
-        """A DataFrame's genes are matched by name; an array must be in the order of `feature_names_in_`."""
-        if not isinstance(X, pd.DataFrame):
+        """The latents, samples x latents.
+
+        Parameters
+        ----------
+        X
+            A DataFrame of log2 expression, whose genes are matched by name; an AnnData on any scale, which is
+            read as by `load_study`; or a log2 array in the order of `feature_names_in_`.
+        """
+        if not isinstance(X := as_log2(X, self.frozen), pd.DataFrame):
             values = np.asarray(X)
             if values.ndim != 2 or values.shape[1] != self.n_features_in_:
                 raise UserError(

@@ -31,7 +31,7 @@ class ValueRange:
 
     @classmethod
     def measure(cls, blocks: Iterable[np.ndarray], means: np.ndarray) -> "ValueRange":
-        parts = ([np.nanmin(b, axis=1), np.nanmax(b, axis=1), *_describe(b, means)] for b in blocks)
+        parts = ([np.nanmin(b, axis=1), np.nanmax(b, axis=1), *describe(b, means)] for b in blocks)
         low, high, level, spread, resemblance = np.concatenate(list(parts), axis=1)
         summary = (
             low.min(),
@@ -79,7 +79,7 @@ class ValueRange:
         self.refuse_ratios(values, means, frame)
         margin = (self.high - self.low) / 2
         n_outside = ((values < self.low - margin) | (values > self.high + margin)).sum(1)
-        level, _, resemblance = description = np.array(_describe(values, means))
+        level, _, resemblance = description = np.array(describe(values, means))
         off_level = (level < self.lowest_level - self.spread) | (level > self.highest_level + self.spread)
         unlike = (resemblance < self.resemblance / 3) & (self.resemblance > 0.3)
         names = np.asarray(frame.index, dtype=object)
@@ -102,7 +102,7 @@ class ValueRange:
                 log.warning("%d samples (%s) %s.", affected.sum(), examples(names[affected]), doubt)
 
 
-def _describe(values: np.ndarray, means: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def describe(values: np.ndarray, means: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each row's mean, standard deviation and correlation with `means`, over its measured genes."""
     measured = ~np.isnan(values)
     weights, profile = measured.astype(np.float32), (means - means.mean()).astype(np.float32)

@@ -1,14 +1,13 @@
 """An encoder's model card. Users add to it, so one that they have edited is never replaced."""
 
-import html
 import logging
-import re
 from pathlib import Path
 from typing import Any
 
 from dr_models import __version__
 from dr_models.data.coverage import MIN_COVERAGE
 from dr_models.files import write_text
+from dr_models.report.markdown import escaped
 from dr_models.storage.disk import checksum, writing
 
 log = logging.getLogger(__name__)
@@ -20,7 +19,7 @@ _SEAL = "\n[//]: # (As generated: "  # a Markdown comment
 
 def write_card(folder: Path, facts: dict[str, Any], metrics: dict[str, Any] | None = None) -> None:
     text = _TEMPLATE.read_text(encoding="utf-8").format(
-        **{key: _escaped(facts[key]) for key in ("name", "model", "split")},
+        **{key: escaped(facts[key]) for key in ("name", "model", "split")},
         **{key: facts[key] for key in ("n_samples", "n_studies")},
         **facts["value_range"],
         version=__version__,
@@ -47,11 +46,6 @@ def _is_edited(path: Path) -> bool:
         return False
     text = path.read_text(encoding="utf-8", errors="replace")
     return text != _sealed(text.partition(_SEAL)[0])
-
-
-def _escaped(text: object) -> str:
-    """On one line, with neither HTML nor Markdown's links and images."""
-    return re.sub(r"([\\`*\[\]])", r"\\\1", html.escape(" ".join(str(text).split()), quote=False))
 
 
 def _figures(metrics: dict[str, Any]) -> str:

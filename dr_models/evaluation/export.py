@@ -20,10 +20,12 @@ from dr_models.encoder.samples import TrainingSamples
 from dr_models.encoder.value_range import ValueRange
 from dr_models.errors import UserError
 from dr_models.evaluation.card import write_card
+from dr_models.files import atomic
 from dr_models.models.base import EncoderModel
 from dr_models.models.catalogue import model_name
 from dr_models.networks.axes import AxesNetwork
 from dr_models.networks.base import Network
+from dr_models.storage.disk import writing
 from dr_models.training.folder import training_samples
 
 
@@ -78,8 +80,12 @@ def freeze(
     trained_on: TrainingSamples,
     split: str,
     onnx: bool,
+    run: Path | None = None,
 ) -> dict[str, Any]:
-    """Write the encoder whose name, model and architecture `config` gives; returns its card's facts."""
+    """Write the encoder whose name, model and architecture `config` gives; returns its card's facts.
+
+    What would give samples away goes to the `run`'s folder.
+    """
     compendium, training = matrix.survey.compendium, matrix.indices(Part.TRAINING)
     training = training[matrix.n_measured[training] > 0]
     blocks = (matrix.log2(block).cpu().numpy() for block in matrix.blocks(training))
@@ -88,7 +94,10 @@ def freeze(
     config = config | {"value_range": asdict(value_range), "genes": matrix.genes, "probes": probes}
     ids, studies = compendium.samples[["sample", "study"]].to_numpy()[training].T
     active = activity.Activity.measure(_latents(network, matrix, training), ids, studies)
-    files = {activity.FILE: active.to_bytes()}
+    files = {activity.FILE: active.anonymous().to_bytes()}
+    if run:
+        with writing(run), atomic(run / activity.FILE) as draft:
+            draft.write_bytes(active.to_bytes())
     if onnx:
         files[ONNX] = to_onnx(network, matrix.scaler)
     write_encoder(folder, config, network, matrix.scaler, trained_on, files)

@@ -69,7 +69,9 @@ def evaluate_run(
         "model": settings["model"]["name"],
         "architecture": best["architecture"],
     }
-    facts = freeze(encoder, config, network, matrix, run.training_samples(), settings["data"]["split"], onnx)
+    facts = freeze(
+        encoder, config, network, matrix, run.training_samples(), settings["data"]["split"], onnx, path
+    )
     log.info("Encoder: %s", encoder)
     evaluation = evaluate_network(network, matrix, settings["seed"])
     metrics = _metrics(settings, evaluation, best, history)

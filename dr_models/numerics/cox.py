@@ -53,6 +53,12 @@ def cox_wald(x: ArrayLike, time: ArrayLike, event: ArrayLike) -> pd.DataFrame:
 
     Rows are matched by position. A gene is fitted on the samples in which it is not missing.
     Its row is NaN if it has no finite estimate: it is constant, or orders the deaths perfectly.
+
+    Parameters
+    ----------
+    x : Samples x genes; a DataFrame's columns name the result's rows.
+    time : Each sample's time to the event, or to the last follow-up.
+    event : 1 or True for an event, 0 or False if censored.
     """
     values = np.asarray(x, dtype=float)
     values = np.ascontiguousarray(values.reshape(len(values), -1))

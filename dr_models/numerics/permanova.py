@@ -37,9 +37,13 @@ def permanova(
 ) -> Permanova:
     """Test whether groups of the rows of a samples x features matrix differ.
 
-    `metric` is a name that `scipy.spatial.distance.pdist` knows, or "precomputed" if `x` holds distances.
-    The p-value is (b + 1) / (n_permutations + 1), where b permutations do as well as the real groups.
-    With `strata`, such as each row's patient, groups are shuffled only within each of them.
+    Parameters
+    ----------
+    x, groups : The matrix, and each row's group.
+    n_permutations : The p-value is (b + 1) / (n_permutations + 1), where b do as well as the real groups.
+    metric : A name that `scipy.spatial.distance.pdist` knows, or "precomputed" if `x` holds distances.
+    random_state : Seeds the permutations.
+    strata : Each row's patient, say. Groups are then shuffled only within each.
     """
     values, labels = _check(x, groups)
     if n_permutations < 0:

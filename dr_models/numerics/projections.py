@@ -73,6 +73,10 @@ class LOL(_Projection):
 
     `components_` (directions x features) starts with the differences between class means, which are not
     normalised, and goes on with the principal axes of the class-centred rows, as far as their rank allows.
+
+    Parameters
+    ----------
+    n_components : The number of directions.
     """
 
     def __init__(self, n_components: int = 10) -> None:

@@ -22,9 +22,18 @@ class FolderFormat:
     remedy: str  # what to do about a damaged folder
     optional: Collection[str] = ()  # files that a copy may lack, and that never outlive a new write
 
-    def write(self, folder: Path, content: Mapping[str, Any], files: Mapping[str, bytes]) -> None:
-        """Replace the manifest and `files`, given by relative path, all at once. Other files stay."""
-        checksums = {name: checksum(data) for name, data in files.items()}
+    def write(
+        self,
+        folder: Path,
+        content: Mapping[str, Any],
+        files: Mapping[str, bytes],
+        editable: Collection[str] = (),
+    ) -> None:
+        """Replace the manifest and `files`, given by relative path, all at once. Other files stay.
+
+        The `editable` ones are only for people to read, and get no checksum.
+        """
+        checksums = {name: checksum(data) for name, data in files.items() if name not in editable}
         manifest = {"format_version": self.version, **content, "checksums": checksums}
         files = {self.manifest: json.dumps(manifest, indent=1, allow_nan=False).encode(), **files}
         folder, ours = folder.resolve(), {*files, *self.optional}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dr_models import checks
-from dr_models.benchmark.settings import HARMONISATIONS
+from dr_models.phenotype.harmonise import HARMONISATIONS
 from dr_models.training.settings import Result, TrainSettings
 
 

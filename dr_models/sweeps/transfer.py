@@ -7,13 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from dr_models.benchmark.classifiers import L1_RATIOS
 from dr_models.benchmark.index import Collection, read_index
 from dr_models.benchmark.representations import COVERED
 from dr_models.benchmark.run import score_studies
-from dr_models.benchmark.settings import Settings
+from dr_models.benchmark.settings import BenchmarkSettings
 from dr_models.benchmark.statistics import differences_from_genes
-from dr_models.benchmark.studies import LabelledStudy
 from dr_models.compendium.datamodule import CompendiumDataModule
 from dr_models.compendium.survey import Survey
 from dr_models.data.fingerprints import fingerprint
@@ -22,6 +20,8 @@ from dr_models.encoder.samples import TrainingSamples
 from dr_models.errors import UserError, examples
 from dr_models.evaluation.run import evaluate_run
 from dr_models.numerics.ranks import Ranks
+from dr_models.phenotype.classifiers import L1_RATIOS
+from dr_models.phenotype.studies import LabelledStudy
 from dr_models.sweeps.rank_by import RankBy
 from dr_models.training.folder import RUNS
 from dr_models.training.settings import Result, TrainSettings
@@ -33,7 +33,7 @@ def train_and_score(
     rank_by: RankBy, settings: TrainSettings, train: Callable[[TrainSettings], Result]
 ) -> Result:
     """The result of `train`, and under `gains` the encoder's MCC less its genes' on rank_by's studies."""
-    protocol = Settings(
+    protocol = BenchmarkSettings(
         (), tuple(L1_RATIOS), n_repeats=rank_by.n_repeats, n_permutations=0, harmonise=rank_by.harmonise
     )
     data, collection = settings.data, _read_studies(rank_by.studies, rank_by.only)
@@ -78,7 +78,9 @@ def _overlapping(studies: Sequence[LabelledStudy], found: Survey) -> set[str]:
     return names
 
 
-def _gains(encoder: Path, collection: Collection, protocol: Settings, cache: Path) -> dict[str, float]:
+def _gains(
+    encoder: Path, collection: Collection, protocol: BenchmarkSettings, cache: Path
+) -> dict[str, float]:
     """The mean difference over studies in each scheme, and as `gain` the mean of the schemes."""
     scores = score_studies(collection, [encoder], protocol, cache).scores
     if len(seen := scores["study"][scores["n_seen"] > 0].unique()):

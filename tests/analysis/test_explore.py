@@ -8,11 +8,11 @@ from scipy import stats
 from dr_models import UserError, permanova
 from dr_models.analysis.explore.components import find_components
 from dr_models.analysis.explore.preprocess import impute, prepare
-from dr_models.analysis.explore.run import Settings, run_explore
+from dr_models.analysis.explore.run import ExploreSettings, run_explore
 from dr_models.analysis.explore.statistics import Design, anova_by_component
 from dr_models.data.options import StudyOptions
 
-QUICK = Settings(n_permutations=199)
+QUICK = ExploreSettings(n_permutations=199)
 
 
 @pytest.fixture
@@ -50,7 +50,9 @@ def test_the_lessons_preprocessing_gives_its_printed_numbers(reference):
 
 
 def test_defaults_give_the_corrected_analysis(reference, tmp_path):
-    run_explore(reference / "06_pca_eg_metabolomics.csv", StudyOptions(label="Group"), Settings(), tmp_path)
+    run_explore(
+        reference / "06_pca_eg_metabolomics.csv", StudyOptions(label="Group"), ExploreSettings(), tmp_path
+    )
     expected = json.loads((reference / "summary.json").read_text())["corrected"]
     tests = [expected[name] for name in ("permanova_features", "permanova_pcs", "dispersion_centroid")]
     overall = read(tmp_path, "permanova")

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dr_models.analysis.explore.run import Settings, run_explore
+from dr_models.analysis.explore.run import ExploreSettings, run_explore
 from dr_models.analysis.survival.cohort import Columns, read_cohort
 from dr_models.data.options import StudyOptions
 
@@ -47,7 +47,9 @@ def test_survival_works_on_the_latents_of_log2_values(source, logged):
 
 
 def test_explore_keeps_the_latents_own_spread(source, logged, tmp_path):
-    run_explore(source, StudyOptions(label="status"), Settings(n_permutations=9), tmp_path, encoder=source)
+    run_explore(
+        source, StudyOptions(label="status"), ExploreSettings(n_permutations=9), tmp_path, encoder=source
+    )
     total = pd.read_csv(tmp_path / "variance.tsv", sep="\t")["eigenvalue"].sum()
     assert total == pytest.approx(logged.iloc[:, :3].var().sum(), rel=1e-5)
 

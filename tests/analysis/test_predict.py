@@ -7,18 +7,18 @@ import pytest
 from scipy.special import logit
 
 from dr_models import UserError, read_expression
-from dr_models.analysis.predict.fit import Settings, fit_predictor
+from dr_models.analysis.predict.fit import FitSettings, fit_labelled
 from dr_models.analysis.predict.folder import load_predictor
 from dr_models.benchmark import settings as benchmark_settings
-from dr_models.benchmark.metrics import METRICS
 from dr_models.benchmark.run import score_encoders
-from dr_models.benchmark.studies import LabelledStudy
 from dr_models.cli.fit import fit as fit_command
 from dr_models.cli.predict import predict
 from dr_models.data.patients import find_patients
 from dr_models.data.simulate import Simulation
+from dr_models.phenotype.metrics import METRICS
+from dr_models.phenotype.studies import LabelledStudy
 
-QUICK = Settings(repeats=1)
+QUICK = FitSettings(repeats=1)
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +53,9 @@ def scored(predictor, study, folder, labels=None):
 
 
 def pair_scores(index, ids, encoders, harmonise="sample"):
-    settings = benchmark_settings.Settings(["gene"], schemes=[], n_permutations=0, harmonise=harmonise)
+    settings = benchmark_settings.BenchmarkSettings(
+        ["gene"], schemes=[], n_permutations=0, harmonise=harmonise
+    )
     scores = score_encoders(encoders, index, ids, settings)
     return scores[(scores["study"] == ids[1]) & (scores["penalty"] == "selected")].set_index("representation")
 
@@ -118,7 +120,7 @@ def test_cross_validation_learns_nothing_from_a_patients_other_samples(patients)
     frame = pd.DataFrame(values, [f"s{row}" for row in range(60)], [f"g{gene}" for gene in range(300)])
     found = find_patients(frame, pd.DataFrame({"patient": patients.astype(str)}, frame.index)).factorize()[0]
     study = LabelledStudy("noise", frame, np.arange(60) // 3 % 2, ("a", "b"), found)
-    summary = fit_predictor(study, QUICK)[0].summary
+    summary = fit_labelled(study, QUICK)[0].summary
     assert summary["n_patients"] == 20
     assert summary["cross_validation"]["mcc"] < 0.4
 
@@ -193,5 +195,5 @@ def test_nothing_of_the_users_is_lost(on_genes, studies, encoder, tmp_path):
     assert load_predictor(folder).summary["study"] == "strong-a"
     config = folder / "encoder" / "config.json"
     config.write_text(config.read_text().replace("G00001", "OTHER"))
-    with pytest.raises(UserError, match="not the one that it was fitted with"):
+    with pytest.raises(UserError, match="config.json does not match"):
         load_predictor(folder)

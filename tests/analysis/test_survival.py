@@ -9,10 +9,10 @@ from dr_models.analysis.survival.cohort import Columns, read_cohort
 from dr_models.analysis.survival.outcome import Outcome, read_events
 from dr_models.analysis.survival.run import run_simulation, run_survival
 from dr_models.analysis.survival.simulation import simulate_study
-from dr_models.analysis.survival.validation import SHUFFLED, Settings, validate_split
+from dr_models.analysis.survival.validation import SHUFFLED, SurvivalSettings, validate_split
 from dr_models.data.options import StudyOptions
 
-QUICK = Settings(n_genes=12, n_trees=10, jobs=1)
+QUICK = SurvivalSettings(n_genes=12, n_trees=10, jobs=1)
 
 
 @pytest.fixture
@@ -83,7 +83,9 @@ def test_test_outcomes_cannot_reach_anything_that_is_fitted():
     x, outcome = simulate_study(80, 200, np.random.default_rng(1))
     training = np.arange(80) < 56
     other = Outcome(np.where(training, outcome.time, outcome.time[::-1]), outcome.event | ~training)
-    first, second = (validate_split(x, each, training, 1, Settings(n_trees=0)) for each in (outcome, other))
+    first, second = (
+        validate_split(x, each, training, 1, SurvivalSettings(n_trees=0)) for each in (outcome, other)
+    )
     assert first.chosen.equals(second.chosen) and first.risks.equals(second.risks)
     assert first.errors["n_genes"].equals(second.errors["n_genes"])
     assert not first.errors["error"].equals(second.errors["error"])
@@ -163,6 +165,18 @@ def test_deaths_and_last_contacts_may_be_in_two_columns(tables, names, named):
     np.testing.assert_array_equal(cohort.outcome.event, tables[1]["status"])
 
 
+def test_the_latest_contact_counts_and_normal_tissue_does_not(tables):
+    table, days = two_columns(tables[1])
+    table.insert(0, "days_to_last_known_alive", 1)
+    patients = pd.Index([f"TCGA-ZZ-{row:04}" for row in range(120)])
+    expression = pd.concat(
+        [tables[0].set_axis(patients + "-01A"), -tables[0][:9].set_axis(patients[:9] + "-11A") + 16]
+    )
+    cohort = read_cohort(expression, StudyOptions(table.set_axis(patients)), Columns("days_to_death"))
+    np.testing.assert_array_equal(cohort.outcome.time, days)
+    np.testing.assert_array_equal(cohort.features, tables[0])
+
+
 def test_times_that_would_mislead_are_refused(tables):
     expression, clinical = tables
     table, days = two_columns(clinical, "time", "elsewhere")
@@ -192,7 +206,9 @@ def test_repeated_biopsies_do_not_make_noise_significant(tmp_path):
         .add_prefix("GENE")
         .join(clinical.loc[clinical.index.repeat(3)].reset_index(drop=True))
     )
-    run_survival(read_cohort(table, StudyOptions(), Columns()), 2, Settings(n_trees=0, jobs=1), tmp_path)
+    run_survival(
+        read_cohort(table, StudyOptions(), Columns()), 2, SurvivalSettings(n_trees=0, jobs=1), tmp_path
+    )
     genes = read(tmp_path, "genes")
     assert genes["fdr"].min() > 0.05 and (genes["p"] < 0.05).mean() < 0.09
     assert len(read(tmp_path, "risk_groups")) % 3 == 0

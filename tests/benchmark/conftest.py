@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dr_models.benchmark.studies import LabelledStudy
+from dr_models.phenotype.studies import LabelledStudy
 
 
 @pytest.fixture(scope="session")

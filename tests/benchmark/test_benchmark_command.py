@@ -5,11 +5,11 @@ import pytest
 from dr_models import UserError
 from dr_models.benchmark.index import read_index
 from dr_models.benchmark.run import check_output, score_studies
-from dr_models.benchmark.settings import Settings
-from dr_models.benchmark.studies import read_labelled
+from dr_models.benchmark.settings import BenchmarkSettings
 from dr_models.cli.benchmark import run
 from dr_models.cli.settings import run_with_hydra
 from dr_models.data.options import StudyOptions
+from dr_models.phenotype.studies import read_labelled
 
 QUICK = ["n_repeats=2", "n_permutations=2", "ica_runs=3", "ica_components=5", "schemes=[train20]"]
 
@@ -149,14 +149,14 @@ def test_a_pair_that_shares_patients_is_no_test(patient, is_scored, make_study, 
     for first, path in zip((0, 29), sorted(tmp_path.glob("*.samples.tsv")), strict=True):
         table = pd.read_csv(path, sep="\t").assign(patient=[patient.format(first + n) for n in range(30)])
         table.to_csv(path, sep="\t", index=False)
-    settings = Settings(["gene"], ["ridge"], ["train20"], n_repeats=1, n_permutations=0)
+    settings = BenchmarkSettings(["gene"], ["ridge"], ["train20"], n_repeats=1, n_permutations=0)
     results = score_studies(read_index(index), [], settings)
     assert ("pair" in set(results.scores["scheme"])) == is_scored
     assert is_scored or "1 patients of b" in results.problems[0].message
 
 
 def test_n_jobs_is_checked_even_when_every_run_is_cached(make_study, write_index, tmp_path):
-    settings = Settings(["gene"], ["ridge"], ["train20"], n_repeats=1, n_permutations=0)
+    settings = BenchmarkSettings(["gene"], ["ridge"], ["train20"], n_repeats=1, n_permutations=0)
     job = read_index(write_index(tmp_path, make_study())), [], settings, tmp_path / "cache"
     score_studies(*job)
     with pytest.raises(UserError, match="n_jobs is 0"):

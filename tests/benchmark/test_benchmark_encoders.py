@@ -6,17 +6,17 @@ import pandas as pd
 import pytest
 
 from dr_models import read_expression
-from dr_models.benchmark.harmonise import encode_harmonised
 from dr_models.benchmark.index import Collection, read_index
 from dr_models.benchmark.plan import plan
 from dr_models.benchmark.representations import list_representations
 from dr_models.benchmark.run import score_encoders, score_studies, write_outputs
-from dr_models.benchmark.settings import Settings
-from dr_models.benchmark.studies import LabelledStudy
+from dr_models.benchmark.settings import BenchmarkSettings
 from dr_models.data.options import StudyOptions
 from dr_models.encoder.frozen import FrozenEncoder
+from dr_models.phenotype.harmonise import encode_harmonised
+from dr_models.phenotype.studies import LabelledStudy
 
-QUICK = Settings(["gene"], ["lasso"], ["train90"], n_repeats=1, n_permutations=0)
+QUICK = BenchmarkSettings(["gene"], ["lasso"], ["train90"], n_repeats=1, n_permutations=0)
 
 
 @pytest.fixture
@@ -51,7 +51,7 @@ def test_score_encoders_takes_named_studies_and_passes_over_foreign_genes(
 ):
     index = write_index(tmp_path / "studies", study, make_study("foreign"), make_study("unnamed"))
     scores = score_encoders(
-        [folder], index, ["s", "foreign"], Settings((), ["ridge"], ["train20"], True, 1, 0)
+        [folder], index, ["s", "foreign"], BenchmarkSettings((), ["ridge"], ["train20"], True, 1, 0)
     )
     assert set(scores["study"]) == {"s"}
     assert set(scores["representation"]) == {"mine", "gene:mine"}

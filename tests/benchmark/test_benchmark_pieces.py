@@ -5,13 +5,13 @@ from scipy import stats
 from sklearn import metrics
 
 from dr_models import UserError
-from dr_models.benchmark.classifiers import fit_classifiers
-from dr_models.benchmark.folds import outer_splits, permute_labels
-from dr_models.benchmark.harmonise import harmonise
-from dr_models.benchmark.metrics import score
-from dr_models.benchmark.settings import Settings
+from dr_models.benchmark.settings import BenchmarkSettings
 from dr_models.benchmark.statistics import differences_from_genes, selection_stability
 from dr_models.numerics.logistic.design import by_feature
+from dr_models.phenotype.classifiers import fit_classifiers
+from dr_models.phenotype.folds import outer_splits, permute_labels
+from dr_models.phenotype.harmonise import harmonise
+from dr_models.phenotype.metrics import score
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -99,4 +99,4 @@ def test_differences_are_paired_by_study_and_corrected():
 )
 def test_bad_settings_are_named(bad):
     with pytest.raises(UserError, match=next(iter(bad))):
-        Settings(**bad)
+        BenchmarkSettings(**bad)

@@ -9,10 +9,10 @@ from dr_models.benchmark.index import Collection
 from dr_models.benchmark.protocol import Labels, perform
 from dr_models.benchmark.representations import Representation, make_predictors
 from dr_models.benchmark.run import score_studies
-from dr_models.benchmark.settings import REPRESENTATIONS, Settings
+from dr_models.benchmark.settings import REPRESENTATIONS, BenchmarkSettings
 
 pytestmark = pytest.mark.filterwarnings("error:Logistic regression did not converge")
-QUICK = Settings(["gene"], n_repeats=1, n_permutations=0, ica_runs=3, ica_components=5)
+QUICK = BenchmarkSettings(["gene"], n_repeats=1, n_permutations=0, ica_runs=3, ica_components=5)
 
 
 def run(studies, cache=None, **changes):

@@ -73,7 +73,7 @@ def test_every_command_sees_the_same_study(tmp_path, monkeypatch):
     run("interpret", "checkpoints/pca/encoder", "--data", "study.csv", *FLAGS, "-o", "interpretation")
     values["interpret"] = encoded[0][1]
 
-    fitted, scored = spy(monkeypatch, fitting, "fit_predictor"), spy(monkeypatch, benchmark, "plan")
+    fitted, scored = spy(monkeypatch, fitting, "fit_labelled"), spy(monkeypatch, benchmark, "plan")
     run("fit", "study.csv", *FLAGS, "--repeats", 1, "--penalty", "ridge", "-o", "predictor")
     quick = ["representations=[gene]", "penalties=[ridge]", "n_repeats=1", "n_permutations=0", "n_jobs=1"]
     run(

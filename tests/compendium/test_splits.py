@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 
 from dr_models import UserError
-from dr_models.compendium.splits import Part, split_samples
+from dr_models.compendium.splits import Part, described_samples, split_samples
+from dr_models.data.compendium import open_compendium
 
 
 def table(n=400):
@@ -75,3 +76,12 @@ def test_refusals(n, options, cause):
 def test_an_accession_stays_together():
     parts = split(table().assign(sample=[f"GSE{row // 200}:GSM{row % 200}" for row in range(400)]))
     assert (parts[:200] == parts[200:]).all()
+
+
+def test_the_table_beside_a_study_names_its_patients(compendium, tmp_path):
+    (path := tmp_path / "a.h5").write_bytes(compendium.read_bytes())
+    samples = open_compendium(path).samples
+    samples[["sample"]].assign(Donor=[f"NA{10000 + row // 4}" for row in range(240)]).to_csv(
+        tmp_path / "a.samples.tsv", sep="\t", index=False
+    )
+    assert (split(described_samples(open_compendium(path))).reshape(-1, 4).std(axis=1) == 0).all()

@@ -8,9 +8,8 @@ import pandas as pd
 import pytest
 import scipy.sparse
 
-from dr_models import UserError, load_study, read_expression
+from dr_models import UserError, load_study, prepare_compendium, read_expression
 from dr_models.data.formats.gsea import read_cls
-from dr_models.data.prepare.build import prepare
 from dr_models.data.readers import ExpressionFile, read_study
 
 SERIES = """!Series_title\t"A study"
@@ -225,7 +224,9 @@ def test_archs4_reads_only_the_chosen_bulk_samples(tmp_path, write, counts, log2
         assert len(load_study(path, single_cell=True).expression) == 6
         for unchosen in (1, 3):
             stored.id.write_direct_chunk((0, unchosen), b"no gzip")
-    summary = prepare([path], tmp_path / "out.h5", samples=write("chosen.tsv", "sample\nS0\nS1\nS2\nS4\n"))
+    summary = prepare_compendium(
+        [path], tmp_path / "out.h5", samples=write("chosen.tsv", "sample\nS0\nS1\nS2\nS4\n")
+    )
     np.testing.assert_allclose(
         read_expression(summary.output)[counts.columns], log2_cpm(counts)[:5:2], rtol=1e-5
     )

@@ -2,11 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dr_models import UserError, load_study, read_expression
+from dr_models import UserError, load_study, prepare_compendium, read_expression
 from dr_models.analysis.interpret.genesets import read_gene_sets
 from dr_models.data import hgnc
 from dr_models.data.genes import align_genes
-from dr_models.data.prepare.build import prepare
 
 COMMON = ["TP53", "MYC", "EGFR", "ACTB", "GAPDH", "KRAS"]
 
@@ -17,6 +16,7 @@ COMMON = ["TP53", "MYC", "EGFR", "ACTB", "GAPDH", "KRAS"]
         "{ensembl}",
         "{ensembl}.12",
         "{entrez}",
+        "X{entrez}",
         "{symbol}|{entrez}",
         "?|{entrez}",
         "{symbol} ({entrez})",
@@ -73,7 +73,7 @@ def test_genes_stored_under_old_symbols_are_found_and_the_exact_name_wins():
 
 def test_studies_and_gene_sets_of_different_years_join(write, counts, tmp_path):
     old, new = (counts.rename(columns={counts.columns[0]: name}) for name in ("SEPT2", "SEPTIN2"))
-    summary = prepare([write("old.tsv", old[:3]), write("new.tsv", new[3:])], tmp_path / "out.h5")
+    summary = prepare_compendium([write("old.tsv", old[:3]), write("new.tsv", new[3:])], tmp_path / "out.h5")
     assert summary.n_genes == 3000 and not summary.dropped_genes
     sets = write("sets.gmt", "A\t" + "\t".join(["SEPT2", *COMMON]))  # without a description
     assert read_gene_sets(sets, ["SEPTIN2", *COMMON]).sizes.tolist() == [7]
@@ -86,12 +86,20 @@ def test_a_mouse_study_is_not_taken_for_a_human_one(write, counts, tmp_path, in_
     with pytest.raises(UserError, match="another species"):
         align_genes(mouse, counts.columns)
     with pytest.raises(UserError, match=r"mouse\.tsv.*another species"):
-        prepare([write("human.tsv", counts[3:]), write("mouse.tsv", mouse)], tmp_path / "out.h5")
+        prepare_compendium([write("human.tsv", counts[3:]), write("mouse.tsv", mouse)], tmp_path / "out.h5")
     pairs = "".join(f"{ours}\t{theirs}\n" for ours, theirs in zip(mouse, counts, strict=True))
     assert set(load_study(tmp_path / "mouse.tsv", probes=write("map.tsv", pairs)).expression) <= {
         *counts,
         *mouse,
     }
+
+
+def test_ensembls_prefix_shows_the_species_where_the_symbols_do_not(write, counts, tmp_path):
+    table = counts.T.reset_index(names="gene_name").set_axis([f"ENSSSCG{n:011}" for n in range(3000)])
+    pig = write("pig.tsv", table.to_csv(sep="\t", index_label="gene_id"))
+    for genes in (None, list(counts)):
+        with pytest.raises(UserError, match=r"pig\.tsv.*another species"):
+            prepare_compendium([pig, counts], tmp_path / "out.h5", genes=genes)
 
 
 def test_transcripts_and_repeats_add_up_whatever_the_map(write, counts, log2_cpm):

@@ -3,10 +3,9 @@ import pandas as pd
 import pytest
 from scipy.sparse import coo_array, csgraph
 
-from dr_models import load_study
+from dr_models import load_study, prepare_compendium
 from dr_models.data.compendium import open_compendium
 from dr_models.data.patients import group_samples, linked
-from dr_models.data.prepare.build import prepare
 
 
 def groups(samples=None, column=None, **columns):
@@ -28,6 +27,11 @@ def groups(samples=None, column=None, **columns):
         "patient number",
         "SUBJID",
         "bcr_patient_barcode",
+        "submitted_subject_id",
+        "cases.case_id",
+        "patient.id.ch1",
+        "donors",
+        "PatientID",
         "Characteristics[individual]",
         "subject id:ch1",
     ],
@@ -36,7 +40,9 @@ def test_people_are_found_under_the_usual_names(heading):
     assert groups(**{heading: ["p 1", "P_1", "p2", "", "unknown", "unknown"]}) == [0, 0, 1, 2, 3, 4]
 
 
-@pytest.mark.parametrize("heading", ["patient age", "subject status", "case", "donor sex", "patient group"])
+@pytest.mark.parametrize(
+    "heading", ["patient age", "subject status", "case", "donor sex", "patient group", "donor organoid"]
+)
 def test_other_columns_name_nobody(heading):
     assert groups(**{heading: ["7", "7"]}) == [0, 1]
 
@@ -46,6 +52,31 @@ def test_a_group_is_no_person_and_the_user_has_the_last_word():
     assert groups(**table) == [0, 1, 2, 3]
     assert groups(column="pair", **table) == [0, 1, 0, 1]
     assert groups(column="none", donor=["a", "a"]) == [0, 1]
+
+
+def test_people_are_found_inside_text_and_beside_coarser_columns():
+    cells = ["tissue: liver,donor: D-1,dose: 2", "Donor id: D-1-time: 3", "donor: D2", "tissue: liver"]
+    assert groups(characteristics=cells) == [0, 0, 1, 2]
+    assert groups(**{"patient id": ["1; time: pre", "1; time: post", "Patient AB", "patient AB"]}) == [
+        0,
+        0,
+        1,
+        1,
+    ]
+    assert groups(patient=list("abcdef"), donor=["living", "related"] * 3) == list(range(6))
+    assert groups(["GTEx_liver_1", "GTEx_liver_2", "TCGA_LU_norm_1", "TCGA_LU_norm_2"], x=[""] * 4) == [
+        0,
+        1,
+        2,
+        3,
+    ]
+
+
+def test_a_column_named_study_does_not_divide_a_files_patients(counts, tmp_path):
+    table = counts[:4].assign(patient=["P1", "P2"] * 2, Study=["before", "before", "week 4", "week 4"])
+    assert load_study(table).patients.tolist() == ["P1", "P2"] * 2
+    made = prepare_compendium([table, counts[4:].assign(patient="P1")], tmp_path / "c.h5")
+    assert load_study(made).patients.factorize()[0].tolist() == [0, 1, 0, 1, 2, 2]
 
 
 def test_barcodes_hold_across_studies_and_made_up_ids_do_not():
@@ -71,7 +102,7 @@ def test_deep_replicates_stay_and_copies_go(write, tmp_path, depth, difference):
     reads = pd.DataFrame(rng.poisson(shares / shares.sum(axis=1, keepdims=True) * depth))
     reads = reads.add_prefix("gene").add_prefix("S", axis=0)
     copies = load_study(reads[:6]).expression.round(2).add_prefix("copy_", axis=0)
-    summary = prepare([write("a.tsv", reads), write("b.tsv", copies)], tmp_path / "out.h5")
+    summary = prepare_compendium([write("a.tsv", reads), write("b.tsv", copies)], tmp_path / "out.h5")
     assert summary.copies["same as"].tolist() == list(reads.index[:6])
     samples = open_compendium(tmp_path / "out.h5").samples
     assert samples["sample"].tolist() == list(reads.index)

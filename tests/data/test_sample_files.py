@@ -4,9 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dr_models import UserError, load_study, read_expression
+from dr_models import UserError, load_study, prepare_compendium, read_expression
 from dr_models.data.compendium import open_compendium
-from dr_models.data.prepare.build import prepare
 
 STAR_SUMMARY = "".join(f"N_{why}\t9000\t9000\t9000\n" for why in ("unmapped", "multimapping", "noFeature"))
 
@@ -88,7 +87,7 @@ def test_prepare_takes_them_for_one_study(write, counts, log2_cpm, tool, as_fold
     paths = save(write, counts[:4], tool)
     write("study.samples.tsv", "sample\tdonor\nS0\ta\nS1\ta\nS2\tb\nS3\tc\n")
     other = write("other.tsv", counts[4:])
-    prepare([*([tmp_path / "study"] if as_folder else paths), other], out := tmp_path / "out.h5")
+    prepare_compendium([*([tmp_path / "study"] if as_folder else paths), other], out := tmp_path / "out.h5")
     samples = open_compendium(out).samples
     assert samples["study"].tolist() == ["study"] * 4 + ["other"] * 2
     assert samples["patient"].tolist() == ["a", "a", "b", "c", "", ""]
@@ -137,6 +136,26 @@ def test_a_broken_file_stops_its_folder(write, counts, spoil, cause, tmp_path):
 def test_the_first_gene_of_a_file_without_a_header_is_kept(write, first):
     found = read_expression(write("a.txt", f"{first}\nTP53\t7\t\nMYC\t0\t\n"))
     assert list(found.columns) == [first.split()[0], "TP53", "MYC"] and list(found.index) == ["a"]
+
+
+def test_a_folder_loses_no_sample_and_takes_no_design_for_one(write, counts, tmp_path):
+    names = ["a.counts", "analog-1.txt", "more/treated_samples.txt"]
+    for name, (_, reads) in zip(names, counts.iterrows(), strict=False):
+        write(f"study/{name}", rows(reads, "{g}\t{n}\n"))
+    write("study/coldata.tsv", "sample\tdose\na\t1\n")
+    assert list(read_expression(tmp_path / "study").index) == ["a", "analog-1", "treated_samples"]
+
+
+def test_salmon_on_gencodes_transcripts_needs_no_map(write, counts, human, tmp_path):
+    ids = [
+        f"ENST{n}.1|{g.ensembl}.2|-|-|{g.symbol}-20{n % 2}|{g.symbol}|900|protein_coding|"
+        for n, g in enumerate([*human.itertuples()] * 2)
+    ]
+    for sample, reads in pd.concat([counts[:2]] * 2, axis=1).set_axis(ids, axis=1).iterrows():
+        write(f"study/{sample}/salmon/quant.sf", TOOLS["Salmon"][1] + rows(reads, TOOLS["Salmon"][2]))
+    t2g = write("t2g.txt", "".join("{0}\t{1}\t{5}\n".format(*name.split("|")) for name in ids))
+    assert list(load_study(tmp_path / "study").expression.loc["S1"].index) == list(counts)
+    np.testing.assert_array_equal(read_expression(tmp_path / "study", t2g), 2 * counts[:2])
 
 
 def test_whole_studies_in_a_list_and_an_empty_folder_are_explained(write, counts, tmp_path):

@@ -2,8 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dr_models import UserError, load_study, read_expression
-from dr_models.data.prepare.build import prepare
+from dr_models import UserError, load_study, prepare_compendium, read_expression
 from dr_models.data.scale import detect_scale, to_log2
 
 
@@ -74,6 +73,19 @@ def test_one_unlogged_sample_is_named(block, row, monkeypatch):
         load_study(table)
 
 
+@pytest.mark.parametrize("change", [lambda x: x * np.log(2), lambda x: x * np.log10(2), lambda x: x - 7])
+def test_a_few_samples_in_other_logs_or_centred_are_named(change):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(7, 2, 2500) + rng.normal(0, 0.5, (10, 2500))).add_prefix("gene")
+    table.iloc[3:5] = change(table.iloc[3:5])
+    with pytest.raises(UserError, match="3, 4 seem to be centred, or in ln or log10"):
+        load_study(table)
+
+
+def test_unlogged_ratios_are_logged(logs):
+    np.testing.assert_allclose(to_log2(2 ** (logs - 6), "ratios"), logs - 6, atol=1e-12)
+
+
 @pytest.mark.parametrize("base", [np.e, 10])
 def test_other_logs_of_values_per_million_are_converted(log2_cpm, base):
     expected = log2_cpm(
@@ -100,12 +112,14 @@ def test_other_scales_join_a_compendium_only_when_asked(write, tmp_path, change,
     values = values.add_prefix("S", axis=0)
     paths, out = [write("a.tsv", values[:6]), write("odd.tsv", change(values[6:]))], tmp_path / "out.h5"
     with pytest.raises(UserError, match=f"odd.*{cause}.*--mix-scales"):
-        prepare(paths, out)
-    prepare(paths[:1], out)
+        prepare_compendium(paths, out)
+    prepare_compendium(paths[:1], out)
     with pytest.raises(UserError, match=cause):
-        prepare(paths[1:], out, append=True)
-    prepare(paths[1:], out, overwrite=True)
-    prepare(paths, out, overwrite=True, mix_scales=True)
+        prepare_compendium(paths[1:], out, append=True)
+    prepare_compendium(paths[1:], out, overwrite=True)
+    prepare_compendium(paths, out, overwrite=True, mix_scales=True)
     if stated:
-        prepare([write("inputs.csv", f"path,scale\na.tsv,\nodd.tsv,{stated}\n")], out, overwrite=True)
+        prepare_compendium(
+            [write("inputs.csv", f"path,scale\na.tsv,\nodd.tsv,{stated}\n")], out, overwrite=True
+        )
         np.testing.assert_allclose(read_expression(out)[values.columns], values, rtol=1e-5)

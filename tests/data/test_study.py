@@ -25,6 +25,7 @@ def test_numeric_annotations_are_no_genes_and_do_not_decide_the_scale(logs, feat
     before = {"response": [0, 1] * 3, "total_reads": np.arange(6) + 3e7, "ECOG": range(6), "RIN": 7.5}
     table = pd.concat([pd.DataFrame(before, logs.index), logs], axis=1).assign(Ki67=[1, 2, 3] * 2)
     table.insert(150, "DSS.time", np.arange(6) * 400.5)
+    table.insert(90, "survivalTime", np.arange(6) * 1.5)
     source = table
     if form == "parquet":
         table.to_parquet(source := tmp_path / "a.parquet")
@@ -33,8 +34,38 @@ def test_numeric_annotations_are_no_genes_and_do_not_decide_the_scale(logs, feat
     study = load_study(source)
     assert list(study.expression.columns) == list(logs.columns)
     np.testing.assert_array_equal(study.expression, logs)
-    assert set(study.annotations) == {*before, "Ki67", "DSS.time"}
+    assert set(study.annotations) == {*before, "Ki67", "DSS.time", "survivalTime"}
     assert study.annotations["response"].tolist() == ["0", "1"] * 3
+
+
+def test_an_annotation_with_a_genes_name_shields_no_other(logs):
+    others = {"Y": 0.5, "EFS": [0, 1] * 3, "DV200": 70.5, "nCount_RNA": 9.5, "pCR": [1.5, 0] * 3, "PC1": 0.1}
+    found = load_study(logs.assign(**others, CRP=3.3, TNM=1.5))
+    assert set(found.annotations) == {*others, "TNM"}
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize(
+    ("style", "added"),
+    [
+        (str, "ORF1ab S ORF3a EGFP Cas9"),
+        (str.capitalize, "Zfp940 Zfy1 Vmn2r122 Csprs tdTomato"),
+        (lambda name: f"{name[:3].lower()}x-{len(name)}{name}", "age-1 pfs Rin"),
+        ("HALLMARK_{}".format, "HALLMARK_INTERFERON_RESPONSE"),
+        ("{} acid".format, "HDL_fraction"),
+    ],
+)
+def test_other_species_genes_and_other_features_stay(logs, style, added, transposed):
+    names = [style(name) for name in logs.columns]
+    at = 100 if "pfs" in added else 300
+    names[at - len(added.split()) : at] = added.split()
+    table = logs.set_axis(names, axis=1)
+    assert list(load_study(table.T if transposed else table).expression.columns) == names
+
+
+def test_labels_that_only_count_their_rows_go_by_position(logs):
+    found = load_study(logs.set_axis(range(1, 7)), labels=pd.Series(list("ababab")))
+    assert found.annotations["label"].tolist() == list("ababab")
 
 
 def test_genes_with_odd_names_stay(logs):
@@ -49,17 +80,18 @@ def test_genes_with_odd_names_stay(logs):
         "baseMean log2FoldChange lfcSE stat pvalue padj",
         "logFC AveExpr t P.Value adj.P.Val",
         "logFC logCPM LR PValue FDR",
+        "CI.L CI.R baseVar mean_ctrl SD GC DetPval pvalue0",
         "A_vs_B.log2FoldChange A_vs_B.padj",
         "B.Detection_Pval F.Detection_Pval Detection.Pval.2 B.BEAD_STDERR",
     ],
 )
 def test_statistics_are_no_samples(write, logs, others):
-    samples = logs[:2].set_axis(["F", "B"])
+    samples = logs[:3].set_axis(["FDR_1", "F", "B"])
     statistics = pd.DataFrame(
         np.random.default_rng(0).random((len(others.split()), 300)), others.split(), logs.columns
     )
     found = read_expression(write("a.tsv", pd.concat([samples, statistics])))
-    assert list(found.index) == ["F", "B"]
+    assert list(found.index) == ["FDR_1", "F", "B"]
     with pytest.raises(UserError, match="test results"):
         read_expression(write("a.tsv", statistics))
 
@@ -111,7 +143,7 @@ def test_classes_are_merged_and_chosen(logs, as_labels):
 
 
 CLINICAL = {
-    "cBioPortal": "#Patient Id\tGrade\n#Its id\tgrade\n#STRING\tSTRING\n#1\t1\nPATIENT_ID\tGRADE\n{rows}",
+    "cBioPortal": "#Patient Id\tGrade\n#Id\tgrade\n#STRING\tSTRING\n#P\tP\n#1\t9\nPATIENT_ID\tGRADE\n{rows}",
     "biotab": "bcr_patient_barcode\tgrade\nbcr_patient_barcode\tgrading\nCDE_ID:2003\tCDE_ID:\n{rows}",
     "GDC": "cases.submitter_id\tdiagnoses.grade\ttreatment\n{twice}",
     "ArrayExpress": "Source Name\tCharacteristics[grade]\tLabel\n{twice}",

@@ -6,7 +6,7 @@ import pytest
 
 from dr_models import UserError, read_expression, train_encoder
 from dr_models.benchmark.run import score_encoders
-from dr_models.benchmark.settings import Settings
+from dr_models.benchmark.settings import BenchmarkSettings
 from dr_models.cli.settings import compose_settings
 from dr_models.data.compendium import open_compendium
 from dr_models.sweeps.ranking import rank_trials
@@ -44,7 +44,7 @@ def test_trials_of_any_size_are_ranked_by_the_benchmarks_gain(scored, settings, 
     assert table["rank"].tolist() == [1, 2]
     assert table["trial"].tolist() == np.argsort(losses).tolist()
 
-    protocol = Settings((), ("lasso", "elastic_net", "ridge"), n_repeats=1, n_permutations=0)
+    protocol = BenchmarkSettings((), ("lasso", "elastic_net", "ridge"), n_repeats=1, n_permutations=0)
     scores = score_encoders([sweep / str(table["trial"][0]) / "encoder"], "index.tsv", settings=protocol)
     ours, genes = scores[scores["penalty"] == "selected"].groupby("representation", sort=False)["mcc"].mean()
     assert table["gain"][0] == pytest.approx(ours - genes) == -min(losses)

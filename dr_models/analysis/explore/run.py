@@ -14,7 +14,6 @@ from dr_models.analysis.explore.statistics import Design, anova_by_component, ov
 from dr_models.analysis.inputs import encode
 from dr_models.data.formats.columns import are_genes
 from dr_models.data.options import StudyOptions
-from dr_models.data.patients import find_patients
 from dr_models.data.readers import Source
 from dr_models.data.scale import CONVERSIONS, DoubtfulScale, looks_logged
 from dr_models.data.study import StudyReader
@@ -27,7 +26,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Settings:
+class ExploreSettings:
     log: bool | None = None
     scaling: str | None = None  # unit variance for features; latents keep their own spread
     variance: float = 0.8
@@ -36,7 +35,7 @@ class Settings:
 
 
 def run_explore(
-    source: Source, options: StudyOptions, settings: Settings, out: Path, encoder: Path | None = None
+    source: Source, options: StudyOptions, settings: ExploreSettings, out: Path, encoder: Path | None = None
 ) -> None:
     """The groups are the study's labels."""
     frozen = FrozenEncoder(encoder) if encoder else None
@@ -94,7 +93,7 @@ def _testable(groups: pd.Series, path: Path) -> tuple[pd.Series, list[str]]:
 
 
 def _prepare(
-    reader: StudyReader, frozen: FrozenEncoder | None, settings: Settings
+    reader: StudyReader, frozen: FrozenEncoder | None, settings: ExploreSettings
 ) -> tuple[Prepared, pd.Series]:
     """The scaled features, and each sample's patient."""
     take_log, scaling, notes = settings.log, settings.scaling or "unit", []
@@ -108,7 +107,7 @@ def _prepare(
             notes.append(f"{infinite.to_numpy().sum()} infinite values are taken as missing.")
             features = features.mask(infinite)
         log2 = features if looks_logged(features.to_numpy()) else np.log2(features.clip(lower=0) + 1)
-    patients = find_patients(log2, reader.annotations, reader.options.patient, for_splits=False)
+    patients = reader.patients(log2, for_splits=False)
     if frozen:
         features, note = encode(features, frozen)
         take_log, scaling = bool(settings.log), settings.scaling or "none"

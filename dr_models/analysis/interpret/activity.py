@@ -45,4 +45,4 @@ def _ranked(
         "activity": found,
         "z": (found - activity.mean[latent]) / spread[latent],
     }
-    return pd.DataFrame(table)
+    return pd.DataFrame(table).dropna(subset="activity").reset_index(drop=True)  # those that an export hides

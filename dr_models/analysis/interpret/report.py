@@ -34,7 +34,9 @@ def write_report(result: "Interpretation", title: str, source: str, fdr: float, 
     for column, table in {"study": result.studies, "sample": result.samples}.items():
         if table[column].nunique() > 1:
             caption = f"By {column}, in standard deviations of the latent from its mean."
-            report.table(_readable(places.join(_ends(table, column), on="latent")), caption, searchable=True)
+            report.table(
+                _readable(places.join(_ends(table, column), on="latent").fillna("")), caption, searchable=True
+            )
     report.write(path)
 
 
@@ -69,10 +71,12 @@ def _bars(named: pd.DataFrame) -> Figure:
 
 def _ends(table: pd.DataFrame, column: str) -> pd.DataFrame:
     """For each latent, its first few studies or samples at each end, as text."""
-    table = table[table["rank"] <= _PLACES_AN_END]
+    table = table.groupby(["latent", "end"]).head(_PLACES_AN_END)
     place = table["study"] if column == "study" else table["sample"] + " of " + table["study"]
     listed = place + table["z"].map(" ({:+.1f})".format)
-    return listed.groupby([table["latent"], table["end"]]).agg(", ".join).unstack()[list(ENDS)]
+    return (
+        listed.groupby([table["latent"], table["end"]]).agg(", ".join).unstack().reindex(columns=list(ENDS))
+    )
 
 
 def _readable(table: pd.DataFrame) -> pd.DataFrame:

@@ -38,7 +38,7 @@ def interpret_encoder(
     fdr: float = FDR,
 ) -> Interpretation:
     """`activity` is by default that of the encoder's training samples."""
-    activity = activity or Activity.read(encoder.folder)
+    activity = activity or Activity.of_encoder(encoder.folder)
     weights = gene_weights(encoder)
     enrichment = enrich(weights, sets) if sets else None
     latents = describe_latents(weights, enrichment, fdr)

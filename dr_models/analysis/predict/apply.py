@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from dr_models.analysis.predict.predictor import Predictor
-from dr_models.benchmark.metrics import score
 from dr_models.data.study import StudyReader
 from dr_models.errors import UserError, examples
+from dr_models.phenotype.metrics import score
 
 log = logging.getLogger(__name__)
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from dr_models.benchmark.harmonise import encode_harmonised, harmonise
 from dr_models.data.genes import align_genes
 from dr_models.encoder.frozen import FrozenEncoder
+from dr_models.phenotype.harmonise import encode_harmonised, harmonise
 
 HARMONISATIONS = ("sample", "none")  # the benchmark's `cohort` would tie a result to the other samples
 

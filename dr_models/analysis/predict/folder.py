@@ -1,7 +1,5 @@
-"""The predictor folder: predictor.json, the training samples' fingerprints and a copy of the encoder."""
+"""The predictor folder: predictor.json, a sketch of the training samples and a copy of the encoder."""
 
-import json
-import shutil
 from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
@@ -9,26 +7,29 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from safetensors import SafetensorError
 
 from dr_models.analysis.predict.features import HARMONISATIONS, Features
 from dr_models.analysis.predict.guards import Profile
 from dr_models.analysis.predict.predictor import Predictor
+from dr_models.data.accessions import accession
 from dr_models.encoder import activity, samples
 from dr_models.encoder.folder import CONFIG, WEIGHTS
 from dr_models.encoder.frozen import FrozenEncoder
+from dr_models.encoder.sketch import Sketch
 from dr_models.errors import UserError
-from dr_models.files import atomic, check_output_folder, write_json, write_table
+from dr_models.files import as_plain_text, check_output_folder
 from dr_models.numerics.logistic.paths import LinearModel
+from dr_models.storage.folder import FolderFormat
 
-FORMAT_VERSION = 1
 MODEL, ENCODER, COEFFICIENTS, HELD_OUT = (
     "predictor.json",
     "encoder",
     "coefficients.tsv",
     "cross_validation.tsv",
 )
-_ENCODER_FILES = (CONFIG, WEIGHTS, samples.FILE, activity.FILE, "README.md")
+_CARD = "README.md"
+_ENCODER_FILES = [f"{ENCODER}/{name}" for name in (CONFIG, WEIGHTS, samples.FILE, activity.FILE, _CARD)]
+FORMAT = FolderFormat(MODEL, 2, "Copy it again, or fit it again.", optional=_ENCODER_FILES)
 
 
 def check_output(folder: Path, overwrite: bool) -> None:
@@ -43,7 +44,6 @@ def save_predictor(predictor: Predictor, held_out: pd.DataFrame, folder: Path) -
     """Other files in the folder are left alone."""
     encoder = predictor.features.encoder
     content = {
-        "format_version": FORMAT_VERSION,
         "classes": predictor.classes,
         "summary": predictor.summary,
         "harmonise": predictor.features.harmonise,
@@ -57,33 +57,43 @@ def save_predictor(predictor: Predictor, held_out: pd.DataFrame, folder: Path) -
         "genes": predictor.features.genes,
         "probes": predictor.probes,
     }
-    write_json(folder / MODEL, content)  # first, since it marks the folder as a predictor's
-    for name in _ENCODER_FILES:
-        if encoder and (encoder.folder / name).exists():
-            with atomic(folder / ENCODER / name) as draft:
-                shutil.copyfile(encoder.folder / name, draft)
-    with atomic(folder / samples.FILE) as draft:
-        draft.write_bytes(predictor.training_samples.to_bytes())
-    write_table(folder / COEFFICIENTS, predictor.coefficients())
-    write_table(folder / HELD_OUT, held_out)
+    # The folder is made to be shared, so a sample without a public accession goes by its number.
+    ids = [name if accession(name) else f"#{row}" for row, name in enumerate(map(str, held_out["sample"]), 1)]
+    tables = {COEFFICIENTS: predictor.coefficients(), HELD_OUT: held_out.assign(sample=ids)}
+    files = {
+        name: as_plain_text(table).to_csv(sep="\t", index=False).encode() for name, table in tables.items()
+    }
+    files[samples.FILE] = predictor.training_samples.to_bytes()
+    if encoder:
+        files |= {f"{ENCODER}/{name}": data for name, data in _copy_of(encoder).items()}
+    FORMAT.write(folder, content, files, editable=[*tables, f"{ENCODER}/{_CARD}"])
+
+
+def _copy_of(encoder: FrozenEncoder) -> dict[str, bytes]:
+    paths = (encoder.folder / Path(name).name for name in _ENCODER_FILES)
+    files = {path.name: path.read_bytes() for path in paths if path.exists()}
+    if encoder.config["format_version"] == 1:  # which holds its samples' ids and values
+        files[samples.FILE] = Sketch.of(samples.TrainingSamples.read(encoder.folder)).to_bytes()
+        if activity.FILE in files:
+            files[activity.FILE] = activity.Activity.read(encoder.folder).anonymous(blur=True).to_bytes()
+    return files
 
 
 def load_predictor(folder: str | PathLike[str]) -> Predictor:
-    """Open a folder that `dr-models fit` wrote. Nothing in it is run as code."""
+    """Open a saved predictor. Nothing in it is run as code.
+
+    Parameters
+    ----------
+    folder
+        The folder that `dr-models fit` or `fit_predictor` wrote.
+    """
     folder = Path(folder)
     if not (folder / MODEL).is_file():
         raise UserError(
             f"{folder} is not a predictor: it has no {MODEL}. Give a folder from `dr-models fit`."
         )
-    try:
-        content = json.loads((folder / MODEL).read_bytes())
-        if (version := content["format_version"]) > FORMAT_VERSION:
-            raise UserError(f"{folder} has the newer format {version}. Upgrade dr-models to open it.")
+    with FORMAT.reading(folder) as content:
         return _restore(content, folder)
-    except UserError:
-        raise
-    except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
-        raise UserError(f"{folder} is damaged ({error!r}). Copy it again, or fit it again.") from error
 
 
 def _restore(content: dict[str, Any], folder: Path) -> Predictor:
@@ -96,8 +106,8 @@ def _restore(content: dict[str, Any], folder: Path) -> Predictor:
         raise ValueError("it does not hold one finite coefficient for each feature")
     if features.harmonise not in HARMONISATIONS:
         raise ValueError(f"harmonise is {features.harmonise!r}")
-    trained_on = samples.TrainingSamples.read(folder)
-    if len(trained_on.ids) != content["summary"]["n_samples"]:
+    trained_on = Sketch.read(folder)
+    if len(trained_on) != content["summary"]["n_samples"]:
         raise ValueError("its training samples are not those that it was fitted on")
     first, second = content["classes"]
     return Predictor(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from dr_models.benchmark.harmonise import harmonise
+from dr_models.encoder.value_range import describe
 from dr_models.errors import UserError, examples
 
 log = logging.getLogger(__name__)
@@ -59,6 +59,4 @@ def check_share(
 
 def _correlations(values: np.ndarray, profile: np.ndarray) -> np.ndarray:
     """Of each row with the profile, over the row's measured genes; 0 for a constant one."""
-    missing = np.isnan(values)
-    products = harmonise(values, "sample") * harmonise(np.where(missing, np.nan, profile), "sample")
-    return np.nansum(products, 1) / np.maximum((~missing).sum(1), 1)
+    return describe(values, profile)[2]

@@ -8,13 +8,14 @@ import pandas as pd
 
 from dr_models.analysis.predict.features import Features, restore_level
 from dr_models.analysis.predict.guards import Profile, check_share
-from dr_models.benchmark.metrics import predicted_class
 from dr_models.data.coverage import MIN_COVERAGE
 from dr_models.data.fingerprints import fingerprint
 from dr_models.data.genes import align_genes
-from dr_models.encoder.samples import TrainingSamples
+from dr_models.data.study import as_log2
+from dr_models.encoder.sketch import Sketch
 from dr_models.errors import UserError, examples
 from dr_models.numerics.logistic.paths import LinearModel
+from dr_models.phenotype.metrics import predicted_class
 
 _LEAST_TO_STANDARDISE = 0.25  # of the genes
 _NORMAL_MEDIAN = 0.6745  # of absolute z-scores
@@ -32,15 +33,24 @@ class Predictor:
     profile: Profile
     latent_names: dict[str, str]  # what each latent stands for
     probes: dict[str, str]  # gene -> the probe that stood for it in training
-    training_samples: TrainingSamples
+    training_samples: Sketch
     summary: dict[str, Any]  # of the training study, the penalty and the cross-validation
 
     @property
     def genes(self) -> list[str]:
         return self.features.genes
 
-    def predict(self, frame: pd.DataFrame, n_drivers: int = 5) -> pd.DataFrame:
-        """One row for each sample of log2 expression, samples x genes, whatever the other samples are."""
+    def predict(self, frame: Any, n_drivers: int = 5) -> pd.DataFrame:
+        """One row for each sample, whatever the other samples are.
+
+        Parameters
+        ----------
+        frame
+            A DataFrame of log2 expression, samples x genes; or an AnnData on any scale.
+        n_drivers
+            How many of the features that moved each sample most to list.
+        """
+        frame = as_log2(frame, self)
         values = align_genes(frame, self.features.genes)
         self._check(values, frame)
         x = self.features(frame)

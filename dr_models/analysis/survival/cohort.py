@@ -8,11 +8,15 @@ import pandas as pd
 
 from dr_models.analysis.inputs import encode
 from dr_models.analysis.survival.outcome import Outcome, read_events, read_follow_up
+from dr_models.analysis.survival.splits import MIN_EVENTS
 from dr_models.data.options import StudyOptions
 from dr_models.data.readers import Source
 from dr_models.data.study import StudyReader
+from dr_models.data.text import matching
 from dr_models.encoder.frozen import FrozenEncoder
 from dr_models.errors import UserError, examples
+
+_TCGA_NORMAL = r"(?i)TCGA[-._]\w\w[-._]\w{4}[-._][12]\d"
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,9 @@ def read_cohort(
         raise UserError("--time, --event and --patient must name different columns.")
     frozen = FrozenEncoder(encoder) if encoder else None
     reader = StudyReader(source, options, frozen, [columns.time, columns.event])
+    is_normal = matching(reader.samples, _TCGA_NORMAL)
+    if n_normal := 0 if is_normal.all() else is_normal.sum():
+        reader.keep(~is_normal)
     table = reader.annotations
     try:
         event = read_events(table[columns.event], columns.event_values)
@@ -48,6 +55,8 @@ def read_cohort(
         raise UserError(f"{reader.described_by}: {error}") from error
     marks = table[columns.event][event == 1].unique()
     notes.insert(0, f"In the column '{columns.event}', an event is marked by: {examples(marks)}.")
+    if n_normal:
+        notes.append(f"Left out {n_normal} samples whose TCGA barcodes mark them as normal tissue.")
     if not (known := ~np.isnan(time + event)).any():
         raise UserError(f"{reader.described_by}: no sample has both a time and an event. Fill them in.")
     if not known.all():
@@ -80,6 +89,12 @@ def _by_patient(
     notes.append(
         f"The {len(codes)} samples come from {len(names)} patients, and each patient's are averaged."
     )
+    if len(names) < min(len(codes) / 5, MIN_EVENTS) and not is_first.all():
+        raise UserError(
+            f"The {len(codes)} samples seem to come from {len(names)} patients ({examples(names)}), whose "
+            "samples differ in outcome. Name the column of patient ids with --patient, or pass --patient "
+            "none."
+        )
     if not is_first.all():
         notes.append(
             f"Left out, as another sample of the same patient has a longer time or another event: "

@@ -54,13 +54,15 @@ def read_follow_up(table: pd.DataFrame, column: str, event: np.ndarray) -> tuple
         for pattern in (_DEATH_TIME, _FOLLOW_UP_TIME)
     )
     if death and follow_up and column in death + follow_up:
-        at_death, at_contact = (column if column in names else names[0] for names in (death, follow_up))
-        died = _read_times(table[at_death])
+        died, last_seen = (
+            np.fmax.reduce([_read_times(table[n]) for n in names]) for names in (death, follow_up)
+        )
         if (event[~np.isnan(died + event)] == 1).all():  # so the event is death, and not a relapse, say
-            times = np.where(
-                event == 1, np.where(np.isnan(died), times, died), _read_times(table[at_contact])
+            times = np.where(event == 1, np.where(np.isnan(died), times, died), last_seen)
+            notes.append(
+                f"Times are from {examples(death)} for deaths, and the latest of {examples(follow_up)} for "
+                "the others."
             )
-            notes.append(f"Times are from '{at_death}' for deaths, and from '{at_contact}' for the others.")
     lacking = [np.isnan(times[event == value]).mean() if (event == value).any() else 0 for value in (0, 1)]
     if max(lacking) - min(lacking) > 0.5:
         raise UserError(
@@ -80,7 +82,10 @@ def read_follow_up(table: pd.DataFrame, column: str, event: np.ndarray) -> tuple
 
 
 def _read_times(column: pd.Series) -> np.ndarray:
-    return to_numbers(column.mask(column.map(_plain).isin(UNKNOWN), ""))
+    """The latest, where a patient's rows gave several."""
+    cells = column.reset_index(drop=True).str.split("; ").explode()
+    times = to_numbers(cells.mask(cells.map(_plain).isin(UNKNOWN), ""))
+    return pd.Series(times, cells.index).groupby(level=0).max().to_numpy()
 
 
 def read_events(column: pd.Series, event_values: list[str] | None = None) -> np.ndarray:

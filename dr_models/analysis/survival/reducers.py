@@ -106,7 +106,11 @@ class SupervisedNeuralPCA(SupervisedPCA):
 
     Bottleneck units have no order or scale of their own. So `components_` (components x units) mixes them
     into uncorrelated components, ordered by how much of the genes' variance each predicts linearly.
-    The two sigmoid layers have `n_hidden` units each. The number of genes is tuned with linear components.
+
+    Parameters
+    ----------
+    n_components, n_genes, max_p, random_state : As for SupervisedPCA, whose components tune `n_genes`.
+    n_hidden : The units in each of the two sigmoid layers.
     """
 
     def __init__(

@@ -12,14 +12,20 @@ from dr_models.analysis.survival import summary
 from dr_models.analysis.survival.cohort import Cohort
 from dr_models.analysis.survival.simulation import validate_replicate
 from dr_models.analysis.survival.splits import draw_splits, read_splits
-from dr_models.analysis.survival.validation import Results, Settings, gather, validate, with_available_models
+from dr_models.analysis.survival.validation import (
+    Results,
+    SurvivalSettings,
+    gather,
+    validate,
+    with_available_models,
+)
 from dr_models.files import write_table
 from dr_models.report.page import Report
 
 log = logging.getLogger(__name__)
 
 
-def run_survival(cohort: Cohort, splits: int | Path, settings: Settings, out: Path) -> None:
+def run_survival(cohort: Cohort, splits: int | Path, settings: SurvivalSettings, out: Path) -> None:
     """`splits` is how many to draw, or a table of them."""
     features, outcome, noun = cohort.features, cohort.outcome, cohort.noun
     if isinstance(splits, Path):
@@ -55,7 +61,9 @@ def run_survival(cohort: Cohort, splits: int | Path, settings: Settings, out: Pa
     _write(report, tables, out)
 
 
-def run_simulation(n_samples: int, n_genes: int, n_replicates: int, settings: Settings, out: Path) -> None:
+def run_simulation(
+    n_samples: int, n_genes: int, n_replicates: int, settings: SurvivalSettings, out: Path
+) -> None:
     report = Report(
         "Survival analysis of simulated studies",
         f"{n_replicates:,} studies of {n_samples:,} subjects and {n_genes:,} genes, each split once, 70/30",
@@ -66,7 +74,7 @@ def run_simulation(n_samples: int, n_genes: int, n_replicates: int, settings: Se
     _write(report, _add_methods(report, results, 0, "a paired t-test over the independent studies"), out)
 
 
-def _settle(settings: Settings, report: Report) -> Settings:
+def _settle(settings: SurvivalSettings, report: Report) -> SurvivalSettings:
     """The settings that can be met here, which the report then states."""
     settings, warning = with_available_models(settings)
     if warning:

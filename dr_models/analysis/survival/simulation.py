@@ -4,7 +4,7 @@ import numpy as np
 
 from dr_models.analysis.survival.outcome import Outcome
 from dr_models.analysis.survival.splits import draw_splits
-from dr_models.analysis.survival.validation import Results, Settings, validate_split
+from dr_models.analysis.survival.validation import Results, SurvivalSettings, validate_split
 
 N_MODULES = 50
 LOG_HAZARD_RATIOS = (1.0, 0.75, 0.5)  # per SD of the first modules' factors
@@ -28,7 +28,7 @@ def simulate_study(n_samples: int, n_genes: int, rng: np.random.Generator) -> tu
     return genes, Outcome(np.minimum(death, censoring), death <= censoring)
 
 
-def validate_replicate(n_samples: int, n_genes: int, number: int, settings: Settings) -> Results:
+def validate_replicate(n_samples: int, n_genes: int, number: int, settings: SurvivalSettings) -> Results:
     """A fresh study, split once."""
     rng = np.random.default_rng(np.random.SeedSequence(settings.seed, spawn_key=[number]))
     genes, outcome = simulate_study(n_samples, n_genes, rng)

@@ -8,7 +8,6 @@ import pandas as pd
 from dr_models.data.matching import match_samples
 from dr_models.data.patients import is_patient_column
 from dr_models.data.tables import read_table
-from dr_models.data.text import name_key
 from dr_models.errors import UserError
 
 TRAINING_SHARE = 0.7
@@ -33,7 +32,7 @@ def draw_splits(had_event: np.ndarray, n_splits: int, seed: int) -> list[np.ndar
 def read_splits(path: Path, patient_rows: pd.Series, event: np.ndarray) -> list[np.ndarray]:
     """From a table of sample ids, then one column a split: 1 for training and 0 for test."""
     table = match_samples(read_table(path), patient_rows.index, path)
-    table = table.loc[:, ~table.columns.map(name_key).map(is_patient_column).astype(bool)]
+    table = table.loc[:, ~table.columns.map(is_patient_column).astype(bool)]
     if table.shape[1] == 0 or not table.isin(["0", "1"]).all(axis=None):
         raise UserError(f"{path} needs sample ids, then one column a split: 1 for training, 0 for test.")
     shares = (table == "1").groupby(patient_rows.to_numpy()).mean()

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, cpu_count, delayed
+from joblib import cpu_count
 from tqdm import tqdm
 
 from dr_models.analysis.survival.outcome import Outcome
@@ -15,6 +15,7 @@ from dr_models.analysis.survival.reducers import SupervisedNeuralPCA, Supervised
 from dr_models.analysis.survival.risk import Risk, fit_cox, fit_forest
 from dr_models.errors import UserError, import_extra
 from dr_models.numerics.cox import concordance
+from dr_models.numerics.workers import as_finished, workers
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +26,7 @@ _MAX_JOBS = 8
 
 
 @dataclass(frozen=True)
-class Settings:
+class SurvivalSettings:
     n_genes: int | None = None
     max_p: float | None = None
     n_components: int = 3
@@ -45,7 +46,7 @@ class Results:
     risks: pd.DataFrame  # row, risk, high_risk: the test rows under supervised PCA and the Cox model
 
 
-def with_available_models(settings: Settings) -> tuple[Settings, str]:
+def with_available_models(settings: SurvivalSettings) -> tuple[SurvivalSettings, str]:
     """Do without the forest if its extra is absent; the text then says how to get it."""
     try:
         if settings.n_trees:
@@ -57,23 +58,26 @@ def with_available_models(settings: Settings) -> tuple[Settings, str]:
     return settings, ""
 
 
-def validate(x: np.ndarray, outcome: Outcome, splits: Sequence[np.ndarray], settings: Settings) -> Results:
+def validate(
+    x: np.ndarray, outcome: Outcome, splits: Sequence[np.ndarray], settings: SurvivalSettings
+) -> Results:
     tasks = [(x, outcome, training, number, settings) for number, training in enumerate(splits, 1)]
     return gather(validate_split, tasks, settings.jobs)
 
 
 def gather(work: Callable[..., Results], tasks: Sequence[tuple], jobs: int | None) -> Results:
     """Call `work` on each tuple of arguments, side by side, and join the tables."""
-    pool = Parallel(min(jobs or min(cpu_count(), _MAX_JOBS), len(tasks)), return_as="generator")
-    running = pool(delayed(work)(*task) for task in tasks)
-    parts = [vars(part) for part in tqdm(running, "Fitting", len(tasks), unit="split", disable=None)]
+    with workers(min(jobs or min(cpu_count(), _MAX_JOBS), len(tasks))):
+        running = as_finished((number, work, *task) for number, task in enumerate(tasks))
+        finished = dict(iter(tqdm(running, "Fitting", len(tasks), unit="split", disable=None)))
+    parts = [vars(finished[number]) for number in range(len(tasks))]
     return Results(
         **{name: pd.concat([part[name] for part in parts], ignore_index=True) for name in parts[0]}
     )
 
 
 def validate_split(
-    x: np.ndarray, outcome: Outcome, training: np.ndarray, number: int, settings: Settings
+    x: np.ndarray, outcome: Outcome, training: np.ndarray, number: int, settings: SurvivalSettings
 ) -> Results:
     rng = np.random.default_rng([settings.seed, number])
     seed, size = int(rng.integers(2**31)), settings.n_components

@@ -83,6 +83,8 @@ def _lay_out(path: Path, rows: list[Row], decimal_comma: bool = False) -> tuple[
 def _is_subheader(header: Row, rows: list[Row]) -> bool:
     if len(rows) < 2 or len(rows[0]) < len(header) or rows[0] == header or not any(map(text.is_data, rows)):
         return False
+    if is_gene_id(rows[0][0]) or (not any(map(text.is_number, rows[0][1:])) and hgnc.is_symbol(rows[0][0])):
+        return False
     cells = rows[0][1 : text.filled_width(header) + 1]
     last = cells[max(text.filled_width(header) - 2, 0) :]  # not just text about the first gene
     return not any(map(text.is_number, cells)) and any(cell.lower() not in text.MISSING for cell in last)

@@ -12,6 +12,7 @@ import pandas as pd
 from dr_models.data import hgnc
 from dr_models.data.formats import columns as kinds
 from dr_models.data.formats import quantifiers
+from dr_models.data.formats.features import find_annotations
 from dr_models.data.formats.matrix import Matrix
 from dr_models.data.genes import gene_keys
 from dr_models.data.patients import is_patient_column
@@ -67,12 +68,14 @@ class Grid:
             )
         if totals := [name for name in ids[-5:] if name.lower() in _TOTALS]:
             raise UserError(f"{self.path}: the row '{totals[0]}' is neither gene nor sample. Delete it.")
-        is_statistic = kinds.find_statistics(self.columns)
+        is_statistic = kinds.find_statistics(self.columns, self.values)
         if quantifiers.is_one_sample(columns[~is_statistic][:30].tolist()):
             return self._as_one_sample(rows, np.flatnonzero(~is_statistic), notes)
         if (hints.orientation or self._orientation(rows, columns, hints)) == SAMPLES_IN_ROWS:
             if self.subheaders:
-                log.warning("%s: left out rows that hold no number: %s.", self.path, examples(self.subheaders))
+                log.warning(
+                    "%s: left out rows that hold no number: %s.", self.path, examples(self.subheaders)
+                )
             return self._with_annotations_apart(rows, columns, self.values, hints, annotations=notes)
         return self._with_genes_in_rows(rows, is_statistic, notes, hints)
 
@@ -122,7 +125,7 @@ class Grid:
         aliases: dict[str, np.ndarray] | None = None,
     ) -> Matrix:
         """An outcome must never serve as a measurement, nor a read count decide the scale."""
-        apart = kinds.find_annotations(features.to_numpy(), values, hints.annotations, hints.genes)
+        apart = find_annotations(features.to_numpy(), values, hints.annotations, hints.genes, aliases is None)
         apart[apart] = ~quantifiers.summary_rows(features[apart]) & (features[apart] != "")
         if not apart.any():
             return Matrix(samples, features, values.__getitem__, annotations, aliases or {})
@@ -138,7 +141,7 @@ class Grid:
         """Go by the ids, or else by the names of the text columns, or else by a lopsided shape."""
         lean = _gene_likeness(rows, hints) - _gene_likeness(columns, hints)
         if abs(lean) < 0.02:
-            lean = sum(_describes_genes(name_key(name)) for name in self.text)
+            lean = sum(_describes_genes(name) for name in self.text)
         if not lean and abs(more_symbols := _symbol_share(rows) - _symbol_share(columns)) > 0.5:
             lean = more_symbols
         if not lean and hints.usual_orientation:
@@ -156,9 +159,10 @@ class Grid:
         return GENES_IN_ROWS if lean > 0 else SAMPLES_IN_ROWS
 
 
-def _describes_genes(key: str) -> int:
+def _describes_genes(name: str) -> int:
     """1 for a column that would describe genes, -1 for one that would describe samples."""
-    of_samples = kinds.SAMPLE_FIELD.fullmatch(key) or kinds.is_trait(key) or is_patient_column(key)
+    key = name_key(name)
+    of_samples = kinds.SAMPLE_FIELD.fullmatch(key) or kinds.is_trait(key) or is_patient_column(name)
     return bool(kinds.GENE_FIELD.fullmatch(key)) - bool(of_samples)
 
 
@@ -167,7 +171,7 @@ def _id_column(text: dict[str, np.ndarray]) -> str | None:
     varied = [name for name, cells in text.items() if _is_varied(cells[:1000]) or _is_varied(cells)]
     if len(varied) > 1 and varied[1] == list(text)[1] and _is_row_numbers(varied[0], text[varied[0]]):
         return varied[1]
-    if varied and is_patient_column(name_key(varied[0])):
+    if varied and is_patient_column(varied[0]):
         return next((name for name in varied if name_key(name).startswith("sample")), varied[0])
     return next(iter(varied or filter(kinds.is_annotation, text)), None)
 

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import tempfile
+import weakref
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import partial
@@ -28,7 +29,10 @@ Opener = Callable[[], AbstractContextManager[h5py.File]]
 
 
 def read_hdf5(path: Path) -> Matrix:
-    opened = partial(open_hdf5, path, _unpacked(path) if path.suffix.lower() == ".gz" else None)
+    opened = partial(open_hdf5, path)
+    if path.suffix.lower() == ".gz":
+        opened = partial(open_hdf5, path, copy := _unpacked(path))
+        weakref.finalize(opened, copy.close)
     with opened() as file:
         if "obs" in file and "var" in file:
             return _read_anndata(path, file, opened)
@@ -70,6 +74,7 @@ def _read_compendium(path: Path, file: h5py.File, opened: Opener) -> Matrix:
         annotations={name: notes[name].to_numpy(object) for name in notes},
         scale="log2" if "format_version" in file.attrs else "auto",
         probes=labels.probes,
+        is_collection=True,
         chunk=(file["expression"].chunks or [1])[0],
     )
 
@@ -136,6 +141,7 @@ def _read_archs4(path: Path, file: h5py.File, opened: Opener) -> Matrix:
         annotations=notes,
         aliases={name: _text(file[name]) for name in ensembl},
         scale="counts" if expression.dtype.kind in "iu" else "auto",
+        is_collection=True,
         is_single_cell=None if probability is None else probability[()].astype(float) > SINGLE_CELL,
         chunk=(expression.chunks or (1, 1))[genes_in_rows],
     )

@@ -23,6 +23,7 @@ class Matrix:
     aliases: dict[str, np.ndarray] = field(default_factory=dict)  # text for each gene, such as its symbol
     scale: str = "auto"  # where the file records it
     is_array: bool = False  # whether the format is one of microarrays
+    is_collection: bool = False  # whether it joins studies that each made up their own ids
     is_single_cell: np.ndarray | None = None  # for each sample, where the file says
     probes: dict[str, str] = field(default_factory=dict)  # a compendium's choice of probes
     chunk: int = 1  # the number of samples that are stored together

@@ -1,5 +1,6 @@
 """A DataFrame or an AnnData that is already in memory."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -54,6 +55,9 @@ def read_anndata(data: Any, name: Path) -> Matrix:
     obs, var = (
         {key: cells.to_numpy(object) for key, cells in as_text(t).items()} for t in (data.obs, data.var)
     )
-    scale = log_scale(data.uns["log1p"].get("base"), str(name)) if "log1p" in data.uns else "auto"
+    scale = "auto"
+    if "log1p" in data.uns:
+        record = data.uns["log1p"]
+        scale = log_scale(record.get("base") if isinstance(record, Mapping) else None, str(name))
     samples, genes = (pd.Index(list(map(str, table.index)), dtype=object) for table in (data.obs, data.var))
     return Matrix(samples, genes, read, obs, var, scale)

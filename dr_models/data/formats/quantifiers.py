@@ -47,7 +47,10 @@ _SUMMARY_ROWS = (
     r"^(__.*|X__.*|N_(unmapped|multimapping|noFeature|ambiguous)"
     r"|no_feature|ambiguous|too_low_aQual|not_aligned|alignment_not_unique)$"
 )
-_HEADING = re.compile(r"(?i)(genes?|probes?|feature|transcript|id|name|symbol|ensembl|entrez)(\D.*)?|.*[_. ]ids?|[vx]1?|")
+_HEADING = re.compile(
+    r"(?i)(genes?|probes?|feature|transcript|id|name|symbol|ensembl|entrez)(\D.*)?"
+    r"|.*([_. ]ids?|symbol)|[vx]1?|"
+)
 _STRANDS = ["unstranded", "stranded_first", "stranded_second"]
 _STRANDED = 0.8  # the share of the reads on one strand that shows a stranded library
 
@@ -73,6 +76,13 @@ def file_ending(path: Path) -> str:
     return found[0] if found and not is_in_a_word else ""
 
 
+def preference(path: Path) -> int:
+    """The place in ENDINGS of a file that has one."""
+    return next(
+        at for at, ending in enumerate(ENDINGS) if re.fullmatch(ending, file_ending(path), re.IGNORECASE)
+    )
+
+
 def sample_name(path: Path) -> str:
     """The file's name less the quantifier's ending, or its folder's where that is all: S1/quant.sf."""
     name, ending = re.sub(r"(?i)\.gz$", "", path.name), file_ending(path)
@@ -84,7 +94,11 @@ def sample_name(path: Path) -> str:
 def missing_header(rows: list[Row]) -> Row | None:
     """The header that STAR and HTSeq do not write, if these are the first rows of one of their files."""
     width = max(map(filled_width, rows[:5]), default=0)
-    if width == 4 and any(row[:1] == ["N_noFeature"] for row in rows[:3]) and is_number(rows[0][-1] or rows[0][1]):
+    if (
+        width == 4
+        and any(row[:1] == ["N_noFeature"] for row in rows[:3])
+        and is_number(rows[0][-1] or rows[0][1])
+    ):
         return ["gene_id", *_STRANDS]
     if width not in (2, 3) or len(rows[0]) < width or _HEADING.fullmatch(rows[0][0]):
         return None
@@ -99,7 +113,8 @@ def is_one_sample(columns: list[str]) -> bool:
     """Whether these columns of numbers are measures of one sample, and not names of samples."""
     keys = list(map(name_key, columns))
     named = all(key in MEASURES or _BY_PRODUCTS.fullmatch(key) for key in keys)
-    return named and not MEASURES.keys().isdisjoint(keys) and len(set(keys)) == len(keys)
+    n_measures = len(MEASURES.keys() & keys)
+    return n_measures >= (1 if named else 2) and len(set(keys)) == len(keys)
 
 
 def best_column(columns: list[str], values: np.ndarray) -> tuple[int, str]:

@@ -5,6 +5,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -22,8 +23,9 @@ from dr_models.errors import UserError, examples
 log = logging.getLogger(__name__)
 
 _TEXT = (".tsv", ".txt", ".csv", ".tab", ".out", ".sf", ".results", ".count", ".counts")
-_NO_SAMPLE = re.compile(
-    r"(?i).*(samples|sample.?sheet|labels|metadata|manifest|readme|annotations?|clinical|tx2gene|summary|log)\b.*"
+_DESCRIPTION = re.compile(
+    r"(?i)sample|label|meta|manifest|readme|annotation|clinical|t(x2gene|2g)|summary|log|coldata|design|target"
+    r"|pheno|group|condition"
 )
 _SHARED_GENES = 0.9  # of the first file's, and of its own, that every file must have
 
@@ -42,34 +44,39 @@ def holds_one_sample(path: Path) -> bool:
         return False
 
 
-def list_folder(folder: Path, others: Collection[Path] = ()) -> list[Path]:
-    """The samples' files in a folder and those below it, but for the `others` that are known to be none."""
-    skipped = {path.resolve() for path in others}
+def list_folder(folder: Path, known: Collection[Path] = ()) -> list[Path]:
+    """The samples' files in a folder and those below it, but for those that are `known` to be none."""
+    skipped = {path.resolve() for path in known}
     files = [
         path
         for path in sorted(folder.rglob("*"))
         if path.is_file() and not _is_hidden(path, folder) and path.resolve() not in skipped
     ]
-    # A quantifier writes much else beside its result, and some write one for genes and one for transcripts.
-    best: dict[tuple[Path, str], Path] = {}
-    for ending in quantifiers.ENDINGS:
-        for path in files:
-            if (
-                re.search(rf"(?i){ending}(\.gz)?$", path.name)
-                and _has_ending(path)
-                and holds_one_sample(path)
-            ):
-                best.setdefault((path.parent, quantifiers.sample_name(path)), path)
-    tables = [path for path in files if _suffix(path) in _TEXT and not _NO_SAMPLE.fullmatch(path.name)]
-    if best:  # a file that is named like these but cannot be read must stop the run
-        endings = {_ending(path) for path in best.values()}
-        taken = {path.name.removeprefix(name) for (_, name), path in best.items()}
-        tables = [
-            path
-            for path in files
-            if (_ending(path) in endings and any(map(path.name.endswith, taken)))
-            or (path in tables and not _has_ending(path) and path.parent == folder and holds_one_sample(path))
-        ]
+    # Some quantifiers write one result for genes and one for transcripts.
+    results: dict[tuple[Path, str], Path] = {}
+    for path in sorted(filter(_has_ending, files), key=quantifiers.preference):
+        results.setdefault((path.parent, quantifiers.sample_name(path)), path)
+    # A folder that is one sample's holds much else beside its result.
+    theirs = {parent for parent, name in results if name == parent.absolute().name}
+    others = [
+        path
+        for path in files
+        if _suffix(path) in _TEXT and not _has_ending(path) and path.parent not in theirs
+    ]
+    sizes = [path.stat().st_size for path in results.values() or others]
+    passed_over = [
+        path
+        for path in others
+        if (results and not holds_one_sample(path))
+        or (_DESCRIPTION.search(path.name) and not 0.5 < path.stat().st_size / max(np.median(sizes), 1) < 2)
+    ]
+    if passed_over:
+        log.info(
+            "%s: these files are taken for no samples: %s.",
+            folder,
+            examples(path.name for path in passed_over),
+        )
+    tables = sorted({*results.values(), *others} - set(passed_over))
     if not tables:
         raise UserError(
             f"{folder} is a folder with no sample's file in it. Give an expression file, or a folder of "
@@ -80,10 +87,6 @@ def list_folder(folder: Path, others: Collection[Path] = ()) -> list[Path]:
 
 def _suffix(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
-
-
-def _ending(path: Path) -> str:
-    return quantifiers.file_ending(path).lower()
 
 
 def _has_ending(path: Path) -> bool:
@@ -145,11 +148,11 @@ def _in_order(matrix: Matrix, genes: pd.Index, path: Path, first: Path) -> np.nd
 
 def _distinct(names: list[str], paths: Sequence[Path]) -> list[str]:
     """Files that give their samples the same name are told apart by their own names, or their folders'."""
-    for choice in (
-        names,
-        list(map(quantifiers.sample_name, paths)),
-        [p.absolute().parent.name for p in paths],
-    ):
+    folders = (
+        [path.absolute().parents[up].name for path in paths]
+        for up in range(len(paths[0].absolute().parents) - 1)
+    )
+    for choice in chain([names, list(map(quantifiers.sample_name, paths))], islice(folders, 3)):
         if len(set(choice)) == len(choice):
             return choice
     repeated = Counter(names).most_common(1)[0][0]

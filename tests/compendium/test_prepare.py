@@ -5,11 +5,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dr_models import UserError, read_expression
+from dr_models import UserError, prepare_compendium, read_expression
 from dr_models.data import readers
 from dr_models.data.compendium import open_compendium
-from dr_models.data.options import StudyOptions
-from dr_models.data.prepare.build import prepare
 
 GENES = [f"gene{number:03}" for number in range(300)]
 
@@ -48,7 +46,7 @@ def test_genes_join_by_name_and_gaps_are_marked(save, out, monkeypatch, block):
         2 ** studies[3] - 1,
         studies[4],
     ]
-    summary = prepare([save(f"{n}.tsv", table) for n, table in enumerate(saved)], out)
+    summary = prepare_compendium([save(f"{n}.tsv", table) for n, table in enumerate(saved)], out)
 
     found = read_expression(out)
     assert list(found.columns) == GENES[1:]
@@ -64,7 +62,7 @@ def test_copies_are_kept_once_and_namesakes_are_all_kept(save, out):
     first, second = study(1, prefix="s"), study(2, prefix="s")
     second.iloc[5] = first.iloc[2] + 1
     save("b.samples.tsv", "sample\tpatient\n" + "".join(f"s_{n}\tp{n}\n" for n in range(8)))
-    summary = prepare([save("a.tsv", first), save("b.tsv", second)], out)
+    summary = prepare_compendium([save("a.tsv", first), save("b.tsv", second)], out)
     samples = open_compendium(out).samples
     assert samples["sample"].tolist() == [*first.index, *("b:" + second.index.delete(5))]
     assert samples["also_in"].tolist() == ["", "", '["b"]', *[""] * 12]
@@ -75,12 +73,12 @@ def test_copies_are_kept_once_and_namesakes_are_all_kept(save, out):
 
 def test_exact_copies_are_found_however_sparse(save, out):
     counts = (study(1) > 11).astype(int)
-    assert len(prepare([save("a.tsv", counts), save("b.tsv", counts)], out).copies) == 8
+    assert len(prepare_compendium([save("a.tsv", counts), save("b.tsv", counts)], out).copies) == 8
 
 
 def test_one_accession_with_other_values_is_tied_together(save, out):
     first, second = study(1).rename({"study1_0": "GSM7"}), study(2).rename({"study2_3": "GSM7"})
-    prepare([save("a/x.tsv", first), save("b/x.tsv", second)], out)
+    prepare_compendium([save("a/x.tsv", first), save("b/x.tsv", second)], out)
     tied = open_compendium(out).samples.query("patient == 'GSM7'")
     assert tied["study"].tolist() == ["a-x", "b-x"]
     assert tied["also_in"].map(json.loads).tolist() == [["b-x"], ["a-x"]]
@@ -90,7 +88,7 @@ def test_an_outlier_is_flagged_and_an_empty_sample_dropped(save, out):
     table = study(1, 20)
     table.iloc[4] = np.random.default_rng(0).permutation(table.iloc[4])
     table.iloc[9, 20:] = np.nan
-    prepare([save("a.tsv", table)], out)
+    prepare_compendium([save("a.tsv", table)], out)
     samples = open_compendium(out).samples
     assert samples["sample"].tolist() == table.index.delete(9).tolist()
     assert samples.query("outlier == 'yes'")["sample"].tolist() == ["study1_4"]
@@ -103,8 +101,8 @@ def test_a_manifest_mixes_platforms_and_later_studies_get_the_same_probe(save, o
     probes = save("map.tsv", "".join(f"{gene}_{kind}_at\t{gene}\n" for gene in GENES for kind in "ab"))
     save("a.tsv", on_probes(study(1), -1))
     save("b.tsv", study(2))
-    prepare([save("inputs.csv", "Path,Study,Probes\na.tsv,first,map.tsv\nb.tsv,,\n")], out)
-    prepare([save("c.tsv", on_probes(study(3), 1))], out, StudyOptions(probes=probes), append=True)
+    prepare_compendium([save("inputs.csv", "Path,Study,Probes\na.tsv,first,map.tsv\nb.tsv,,\n")], out)
+    prepare_compendium([save("c.tsv", on_probes(study(3), 1))], out, probes=probes, append=True)
     compendium = open_compendium(out)
     assert compendium.probes == {gene: f"{gene}_a_at" for gene in GENES}
     assert compendium.samples["study"].unique().tolist() == ["first", "b", "c"]
@@ -114,9 +112,9 @@ def test_a_manifest_mixes_platforms_and_later_studies_get_the_same_probe(save, o
 def test_appending_equals_preparing_at_once(save, out, tmp_path):
     paths = [save("a.tsv", study(1)), save("b.tsv", study(2).iloc[:, 50:]), save("c.tsv", study(2)[:3])]
     genes = save("genes.txt", "\n".join(["absent", *GENES[::-1]]))
-    prepare(paths, tmp_path / "once.h5", genes=genes)
-    prepare(paths[:2], out, genes=genes)
-    prepare(paths[2:], out, append=True)
+    prepare_compendium(paths, tmp_path / "once.h5", genes=genes)
+    prepare_compendium(paths[:2], out, genes=genes)
+    prepare_compendium(paths[2:], out, append=True)
     assert list(open_compendium(out).genes) == GENES[::-1]
     pd.testing.assert_frame_equal(read_expression(out), read_expression(tmp_path / "once.h5"))
     pd.testing.assert_frame_equal(open_compendium(out).samples, open_compendium(tmp_path / "once.h5").samples)
@@ -125,7 +123,7 @@ def test_appending_equals_preparing_at_once(save, out, tmp_path):
 def test_a_sample_table_divides_and_filters(save, out, monkeypatch):
     monkeypatch.setattr(readers, "BLOCK_VALUES", 600)
     rows = "sample;study;patient;keep\nstudy1_7;B;2;TRUE\nstudy1_0;A;1;yes\nstudy1_1;A;1;no\nstudy1_6;;;1\n"
-    prepare([save("all.tsv", study(1))], out, samples=save("samples.csv", rows))
+    prepare_compendium([save("all.tsv", study(1))], out, samples=save("samples.csv", rows))
     samples = open_compendium(out).samples[["study", "patient"]]
     assert samples.to_numpy().tolist() == [["A", "1"], ["all", ""], ["B", "2"]]
     np.testing.assert_allclose(read_expression(out), study(1).iloc[[0, 6, 7]], rtol=1e-6)
@@ -143,17 +141,17 @@ def test_a_sample_table_divides_and_filters(save, out, monkeypatch):
 )
 def test_a_bad_input_is_named_and_the_earlier_compendium_stays(save, out, bad, n_good, message):
     good = [save(f"{seed}.tsv", study(seed + 1)) for seed in range(n_good)]
-    prepare(good, out)
+    prepare_compendium(good, out)
     before = {path: path.read_bytes() for path in out.parent.iterdir()}
     with pytest.raises(UserError, match=f"bad.tsv.*{message}"):
-        prepare([*good, save("bad.tsv", bad)], out, overwrite=True)
+        prepare_compendium([*good, save("bad.tsv", bad)], out, overwrite=True)
     with pytest.raises(UserError, match="--overwrite"):
-        prepare(good, out)
+        prepare_compendium(good, out)
     assert {path: path.read_bytes() for path in out.parent.iterdir()} == before
 
 
 def test_real_archs4_keeps_its_series(shared, out):
-    prepare([shared / "data/formats/human_matrix_v9_sample_100_100_1.h5"], out)
+    prepare_compendium([shared / "data/formats/human_matrix_v9_sample_100_100_1.h5"], out)
     first = open_compendium(out).samples.iloc[0]
     assert (first["sample"], first["study"], first["also_in"]) == ("GSM2653794", "GSE99825", '["GSE99900"]')
 
@@ -165,18 +163,20 @@ def test_the_command(cli, save, out):
 
 
 def test_appending_never_discards_the_compendiums_genes(save, out):
-    prepare([save("a.tsv", study(1))], out)
+    prepare_compendium([save("a.tsv", study(1))], out)
     with pytest.raises(UserError, match="--genes would discard"):
-        prepare([save("b.tsv", study(2))], out, genes=save("few.txt", "\n".join(GENES[:50])), append=True)
+        prepare_compendium(
+            [save("b.tsv", study(2))], out, genes=save("few.txt", "\n".join(GENES[:50])), append=True
+        )
     assert open_compendium(out).shape == (8, 300)
 
 
 def test_an_empty_gene_list_is_named(save, out):
     with pytest.raises(UserError, match=r"none\.txt lists no genes"):
-        prepare([save("a.tsv", study(1))], out, genes=save("none.txt", "gene\n"))
+        prepare_compendium([save("a.tsv", study(1))], out, genes=save("none.txt", "gene\n"))
 
 
 @pytest.mark.parametrize("heading", ["Patient", "patient id"])
 def test_patients_inside_a_file_are_recorded_for_the_splits(save, out, heading):
-    prepare([save("a.csv", study(1, 4).assign(**{heading: ["x", "x", "", "y"]}).to_csv())], out)
+    prepare_compendium([save("a.csv", study(1, 4).assign(**{heading: ["x", "x", "", "y"]}).to_csv())], out)
     assert open_compendium(out).samples["patient"].tolist() == ["x", "x", "", "y"]

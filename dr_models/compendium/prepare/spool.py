@@ -2,19 +2,21 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import IO
 
 import numpy as np
 import pandas as pd
 
 from dr_models.data.genes import Repeats, gene_keys
+from dr_models.storage.disk import writing
 
 
 class Spool:
     """Takes blocks of samples with any genes, and gives them back with the same genes."""
 
-    def __init__(self, file: IO[bytes], only: Sequence[str] | None) -> None:
-        self._file = file
+    def __init__(self, file: IO[bytes], folder: Path, only: Sequence[str] | None) -> None:
+        self._file, self._folder = file, folder
         self._is_open = only is None
         self.genes = list(only or [])  # every gene met, as it was first spelled
         self._numbers = {key: number for number, key in enumerate(gene_keys(self.genes))}
@@ -33,8 +35,9 @@ class Spool:
         values = block.to_numpy(np.float32)
         values = self._repeats.merge(values if self._wanted.all() else values.compress(self._wanted, axis=1))
         merged = self._repeats.unique
-        np.save(self._file, merged.to_numpy())
-        np.save(self._file, values)
+        with writing(self._folder, "`prepare` needs room there for about twice the compendium."):
+            np.save(self._file, merged.to_numpy())
+            np.save(self._file, values)
         self._n_blocks += 1
         missing = np.isnan(values)
         of_all = None if missing.any() else self._as_bits(merged)

@@ -2,7 +2,8 @@
 
 import logging
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -11,53 +12,96 @@ import pandas as pd
 from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
-from dr_models.data.compendium import open_compendium, write_compendium
+from dr_models.compendium.prepare import quality
+from dr_models.compendium.prepare.collect import Collection
+from dr_models.compendium.prepare.inputs import Input, SampleTable, list_inputs, read_gene_list
+from dr_models.compendium.prepare.output import claimed
+from dr_models.compendium.prepare.scales import refuse_mixed_studies
+from dr_models.compendium.prepare.spool import Spool
+from dr_models.compendium.prepare.summary import Summary
+from dr_models.data.compendium import Compendium, write_compendium
 from dr_models.data.genes import gene_keys
 from dr_models.data.labels import require_named
-from dr_models.data.options import StudyOptions
-from dr_models.data.prepare import quality
-from dr_models.data.prepare.collect import Collection
-from dr_models.data.prepare.inputs import Input, SampleTable, list_inputs, read_gene_list
-from dr_models.data.prepare.scales import refuse_mixed_studies
-from dr_models.data.prepare.spool import Spool
-from dr_models.data.prepare.summary import Summary
+from dr_models.data.options import StudyOptions, take_options
 from dr_models.data.probes import RULE
+from dr_models.data.readers import Source
 from dr_models.errors import UserError, examples
-from dr_models.files import check_output_file
 
 _BAR = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
 
 
-def prepare(
-    paths: Sequence[Path],
-    output: Path,
-    options: StudyOptions | None = None,
+def prepare_compendium(
+    inputs: Source | Sequence[Source] | Mapping[str, Source],
+    output: str | PathLike[str],
     *,
-    genes: Path | None = None,
-    samples: Path | None = None,
-    mix_scales: bool = False,
+    genes: str | PathLike[str] | Sequence[str] | None = None,
+    samples: str | PathLike[str] | None = None,
     min_share: float = 0.8,
+    mix_scales: bool = False,
     append: bool = False,
     overwrite: bool = False,
+    **reading: Any,
 ) -> Summary:
-    """Join expression files, or those that manifests list, into the compendium `output`, with a report."""
-    inputs = list_inputs(paths, options := options or StudyOptions())
-    _check_output(output, inputs, append, overwrite)
-    if append and genes:
+    """Join studies into a compendium, with a report beside it, as `dr-models prepare` does.
+
+    Parameters
+    ----------
+    inputs
+        Studies as `load_study` takes them, or manifests: one, a list, or a dictionary by the studies' names.
+    output
+        The .h5 file to write.
+    genes
+        The genes to keep, as a list or a file. By default, those that `min_share` of the studies have.
+    samples
+        A table of the samples to keep: `sample`, and optionally `study`, `patient`, `keep` and annotations.
+    min_share
+        See `genes`.
+    mix_scales
+        Allow ratios, ln or log10 values beside log2 intensities.
+    append, overwrite
+        Add to an existing compendium and keep its genes, or replace it.
+    **reading
+        The keywords of `load_study`, for all inputs.
+
+    Returns
+    -------
+    Summary
+        What was kept, filled and dropped. It also serves as the compendium's path.
+    """
+    options, output = take_options(reading), Path(output).expanduser()
+    listed = list_inputs(inputs, options)
+    if append and genes is not None:
         raise UserError(
             "--append keeps the compendium's genes, and --genes would discard some. Pass only one."
         )
-    earlier = open_compendium(output) if append else None
-    wanted = read_gene_list(genes) if genes else None if earlier is None else list(earlier.genes)
-    chosen = SampleTable(samples) if samples else None
+    chosen = SampleTable(Path(samples).expanduser()) if samples else None
+    with claimed(output, [path for item in listed for path in item.paths], append, overwrite) as earlier:
+        summary = _join(listed, output, earlier, genes, chosen, options, min_share, mix_scales)
+        summary.log()
+        summary.write_report()
+    return summary
+
+
+def _join(
+    inputs: list[Input],
+    output: Path,
+    earlier: Compendium | None,
+    genes: Any,
+    chosen: SampleTable | None,
+    options: StudyOptions,
+    min_share: float,
+    mix_scales: bool,
+) -> Summary:
+    append = earlier is not None
+    wanted = read_gene_list(genes) if genes is not None else None if earlier is None else list(earlier.genes)
     work = [(item, chosen) for item in inputs]
     if append:
         work.insert(0, (Input(output, StudyOptions(scale="log2"), name=output.stem), None))
 
     output.parent.mkdir(parents=True, exist_ok=True)
     # Beside the output, because the system's temporary folder is often small.
-    with tempfile.TemporaryFile(dir=output.parent) as scratch:
-        collection = Collection(Spool(scratch, wanted), wanted or [], len(work))
+    with tempfile.TemporaryFile(dir=output.parent, buffering=0) as scratch:
+        collection = Collection(Spool(scratch, output.parent, wanted), wanted or [], len(work))
         with (
             logging_redirect_tqdm([logging.getLogger("dr_models")]),
             tqdm(total=len(work), desc="Reading", bar_format=_BAR, disable=None, leave=False) as progress,
@@ -68,23 +112,11 @@ def prepare(
             chosen.check_used(collection.example_samples)
         _check_labels_used(collection.tables[append:], options)
         kept = _choose_genes(collection, genes, wanted is not None, min_share)
-        names = (earlier.notes.get("inputs", []) if earlier else []) + [
-            Path(item.path).name for item in collection.inputs[append:]
-        ]
-        notes = {"inputs": names, "probe_rule": RULE}
-        summary = _write(collection, kept, output, notes, None if mix_scales else int(append))
-    summary.log()
-    summary.write_report()
-    return summary
-
-
-def _check_output(output: Path, inputs: Sequence[Input], append: bool, overwrite: bool) -> None:
-    if output.suffix.lower() not in (".h5", ".hdf5") or output.is_dir():
-        raise UserError(f"{output}: a compendium is one HDF5 file. Give -o a file name that ends in .h5.")
-    if append and overwrite:
-        raise UserError("--append keeps the earlier samples and --overwrite discards them. Pass only one.")
-    if not append:
-        check_output_file(output, overwrite, *(path for item in inputs for path in item.paths))
+        notes = dict(earlier.notes) if earlier else {}
+        names = [*notes.get("inputs", []), *(Path(item.path).name for item in collection.inputs[append:])]
+        return _write(
+            collection, kept, output, notes | {"inputs": names, "probe_rule": RULE}, earlier, mix_scales
+        )
 
 
 def _check_labels_used(tables: Sequence[pd.DataFrame], options: StudyOptions) -> None:
@@ -95,16 +127,15 @@ def _check_labels_used(tables: Sequence[pd.DataFrame], options: StudyOptions) ->
         raise UserError(f"No input has labels in a column '{options.label}'. Correct --label.")
 
 
-def _choose_genes(
-    collection: Collection, listed: Path | None, is_fixed: bool, min_share: float
-) -> np.ndarray:
+def _choose_genes(collection: Collection, listed: Any, is_fixed: bool, min_share: float) -> np.ndarray:
     """The places in the spool of the genes to keep: a list's in its order, or else by name."""
     names, shares = collection.spool.genes, collection.spool.study_shares()
     if is_fixed:
         if not shares.any():
             raise UserError(
-                f"No input has a gene of {listed}, whose ids look like {examples(names, 3)}. Those of the "
-                f"inputs look like {examples(collection.inputs[0].example_genes)}. Map them with --probes."
+                f"No input has a gene of {listed if isinstance(listed, str | PathLike) else 'the list'}, "
+                f"whose ids look like {examples(names, 3)}. Those of the inputs look like "
+                f"{examples(collection.inputs[0].example_genes)}. Map them with --probes."
             )
         return np.flatnonzero(shares)
     kept = np.flatnonzero((shares > 0) & (shares >= min_share - 1e-9))
@@ -119,20 +150,26 @@ def _choose_genes(
 
 
 def _write(
-    collection: Collection, kept: np.ndarray, output: Path, notes: dict[str, Any], n_earlier: int | None
+    collection: Collection,
+    kept: np.ndarray,
+    output: Path,
+    notes: dict[str, Any],
+    earlier: Compendium | None,
+    mix_scales: bool,
 ) -> Summary:
-    """With `n_earlier`, the studies after so many inputs must be on the scale of the others."""
     spool = collection.spool
     genes = [spool.genes[at] for at in kept]
     found = quality.survey((values for _, values in spool.blocks(kept)), genes)
     _require_coverage(collection, found.coverage, genes)
-    table, unused_columns = quality.join_tables(collection.tables)
-    if n_earlier is not None:
-        refuse_mixed_studies(collection.inputs, table["study"], found.centred, n_earlier)
+    table, unused_columns = quality.join_tables(collection.tables, list(earlier.samples) if earlier else [])
+    if not mix_scales:
+        refuse_mixed_studies(collection.inputs, table["study"], found.centred, n_earlier=earlier is not None)
     samples, verdicts = quality.screen(table, found, lambda rows, some: spool.take(rows, kept[some]))
 
     stays = verdicts["stays"].to_numpy()
-    with write_compendium(output, genes, samples, _probes_of(genes, collection.probes), notes) as writer:
+    with write_compendium(
+        output, genes, samples, _probes_of(genes, collection.probes), notes, earlier
+    ) as writer:
         for rows, values in spool.blocks(kept):
             if len(values := values if stays[rows].all() else values[stays[rows]]):
                 measured = ~np.isnan(values)

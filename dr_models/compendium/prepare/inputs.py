@@ -2,20 +2,23 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from dr_models.data import text
 from dr_models.data.annotations import SAMPLES_SUFFIX, study_id
+from dr_models.data.formats.memory import is_anndata
 from dr_models.data.formats.sample_files import common_folder, holds_one_sample
 from dr_models.data.genes import gene_keys
 from dr_models.data.matching import SampleRows, merged_rows
 from dr_models.data.options import StudyOptions
-from dr_models.data.readers import Source
+from dr_models.data.readers import Source, as_paths
 from dr_models.data.tables import read_table, with_names
 from dr_models.data.unpacking import require_file
 from dr_models.errors import UserError, examples
@@ -42,10 +45,16 @@ class Input:
         ]
 
 
-def list_inputs(paths: Sequence[Path], options: StudyOptions) -> list[Input]:
+def list_inputs(sources: Any, options: StudyOptions) -> list[Input]:
     """An Input for each study, named or in a manifest; a missing file stops the run before any work."""
+    if isinstance(sources, Mapping):
+        return [Input(_as_source(source), options, str(name)) for name, source in sources.items()]
+    is_one = isinstance(sources, str | PathLike | pd.DataFrame) or is_anndata(sources)
     inputs: list[Input] = []
-    for path in paths:
+    for number, path in enumerate(map(_as_source, [sources] if is_one else sources), 1):
+        if not isinstance(path, Path):
+            inputs.append(Input(path, options, name=f"study{number}"))
+            continue
         if not path.is_dir():
             require_file(path)
         if path.is_file() and _is_manifest(path):
@@ -58,17 +67,30 @@ def list_inputs(paths: Sequence[Path], options: StudyOptions) -> list[Input]:
         raise UserError("There is nothing to read. Name expression files, or a manifest that lists them.")
     inputs = _with_samples_joined(inputs)
     # a/counts.tsv and b/counts.tsv are two studies.
-    places = [item.source if isinstance(item.source, Path) else common_folder(item.paths) for item in inputs]
-    n_folders = Counter(name for _, name in {(path.absolute().parent, study_id(path)) for path in places})
-    names = [_name(path, n_folders[study_id(path)] > 1) for path in places]
-    return [replace(item, name=name) for item, name in zip(inputs, names, strict=True)]
+    places = {at: _place(item) for at, item in enumerate(inputs) if not item.name}
+    n_folders = Counter(
+        name for _, name in {(path.absolute().parent, study_id(path)) for path in places.values()}
+    )
+    for at, path in places.items():
+        inputs[at] = replace(inputs[at], name=_name(path, n_folders[study_id(path)] > 1))
+    return inputs
+
+
+def _as_source(source: Source) -> Source:
+    if isinstance(source, list | tuple):
+        return as_paths(source)
+    return Path(source).expanduser() if isinstance(source, str | PathLike) else source
+
+
+def _place(item: Input) -> Path:
+    return item.source if isinstance(item.source, Path) else common_folder(item.paths)
 
 
 def _with_samples_joined(inputs: list[Input]) -> list[Input]:
     """Files of one sample each are one study, unless a manifest gives them different studies or options."""
     groups: dict[object, list[Input]] = {}
     for number, item in enumerate(inputs):
-        is_sample = _is_one_sample(item.paths[0])
+        is_sample = isinstance(item.source, Path) and _is_one_sample(item.source)
         key = (item.study, item.options.probes, item.options.scale) if is_sample else number
         groups.setdefault(key, []).append(item)
     return [
@@ -125,9 +147,11 @@ def _listed_file(manifest: Path, cell: str) -> Path:
     raise UserError(f"{manifest} lists '{cell}', which is no file. Give paths from the manifest's folder.")
 
 
-def read_gene_list(path: Path) -> list[str]:
-    """The genes in a file's first column, once each."""
-    rows = [row for row in text.read_rows(path) if not row[0].startswith("#")]
+def read_gene_list(path: str | PathLike[str] | Sequence[str]) -> list[str]:
+    """The genes of a list, or in a file's first column, once each."""
+    is_file = isinstance(path, str | PathLike)
+    rows = text.read_rows(as_paths(path)[0]) if is_file else [[str(gene)] for gene in path]  # type: ignore[union-attr]
+    rows = [row for row in rows if not row[0].startswith("#")]
     has_row_numbers = len(rows) > 1 and len(rows[1]) > 1 and not rows[0][0]
     names = [row[has_row_numbers] for row in rows if len(row) > has_row_numbers]
     if names and text.name_key(names[0]) in _LIST_HEADERS:

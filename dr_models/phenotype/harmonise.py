@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 
 from dr_models import checks
-from dr_models.benchmark.settings import HARMONISATIONS
 from dr_models.data.genes import align_genes
 from dr_models.encoder.frozen import FrozenEncoder
+
+HARMONISATIONS = ("none", "sample", "cohort")
 
 
 def harmonise(values: np.ndarray, how: str) -> np.ndarray:

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from dr_models.data.prepare.collect import InputSummary
+from dr_models.compendium.prepare.collect import InputSummary
+from dr_models.compendium.prepare.output import REPORT_SUBTITLE, report_path
 from dr_models.data.scale import CONVERSIONS
 from dr_models.errors import examples
 from dr_models.report.page import Report
@@ -29,7 +30,10 @@ class Summary:
 
     @property
     def report_path(self) -> Path:
-        return self.output.with_suffix(".report.html")
+        return report_path(self.output)
+
+    def __fspath__(self) -> str:
+        return str(self.output)
 
     @property
     def copies(self) -> pd.DataFrame:
@@ -84,7 +88,7 @@ class Summary:
         log.info("%s\nWrote %s; the report is %s.", "\n".join(self.lines()), self.output, self.report_path)
 
     def write_report(self) -> None:
-        report = Report(f"Compendium {self.output.name}", "What was kept, filled and dropped")
+        report = Report(f"Compendium {self.output.name}", REPORT_SUBTITLE)
         for line in self.lines():
             report.text(line)
         outliers = self.samples.loc[self.samples["outlier"], ["sample", "study", "distance"]]

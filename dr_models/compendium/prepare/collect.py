@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
+from dr_models.compendium.prepare.inputs import Input, SampleTable
+from dr_models.compendium.prepare.spool import Spool
 from dr_models.data import hgnc
-from dr_models.data.genes import refuse_other_species
-from dr_models.data.patients import named_patients
-from dr_models.data.prepare.inputs import Input, SampleTable
-from dr_models.data.prepare.spool import Spool
+from dr_models.data.genes import species_error
+from dr_models.data.patients import named_patients, within
 from dr_models.data.probes import add_choices
+from dr_models.data.readers import ExpressionFile
 from dr_models.data.scale import KNOWN_SCALE, looks_shrunk, top_level
 from dr_models.data.study import StudyReader
 
@@ -45,13 +46,15 @@ class Collection:
     probes: dict[str, str] = field(default_factory=dict)
     example_samples: list[str] = field(default_factory=list)
     renamed: dict[str, str] = field(default_factory=dict)
-    _species: dict[str, list[str]] = field(default_factory=dict)  # an input's genes for each kind met
+    _species: dict[bool, tuple[str, list[str]]] = field(
+        default_factory=dict
+    )  # an animal's input, a human one
 
     def add(self, item: Input, chosen: SampleTable | None, progress: tqdm) -> None:
         """Read one input, and move the progress bar on by one in all."""
         reader = StudyReader(item.source, item.options, self, one_of_many=self.n_inputs > 1)
         file = reader.file
-        self._check_species(file.genes.tolist(), str(reader.path))
+        self._check_species(file)
         table = _describe(reader, item, chosen)
         studies, done, top, is_shrunk = table["study"].to_numpy(object), 0, np.nan, False
         for block in reader.blocks():
@@ -74,11 +77,12 @@ class Collection:
         self.renamed |= file.renamed
         add_choices(self.probes, file.probes)
 
-    def _check_species(self, genes: list[str], source: str) -> None:
-        kind = "animal" if hgnc.is_other_species(genes) else "human" if hgnc.is_human(genes) else ""
-        self._species.setdefault(kind, genes)
-        if kind and (other := self._species.get("human" if kind == "animal" else "animal")):
-            refuse_other_species(genes, other, source)
+    def _check_species(self, file: ExpressionFile) -> None:
+        genes = file.genes.tolist()
+        if file.is_animal or hgnc.is_human(genes):
+            self._species.setdefault(file.is_animal, (str(file.path), genes))
+        if len(self._species) > 1:
+            raise species_error(*self._species[True], self._species[False][1])
 
 
 def _describe(reader: StudyReader, item: Input, chosen: SampleTable | None) -> pd.DataFrame:
@@ -93,5 +97,7 @@ def _describe(reader: StudyReader, item: Input, chosen: SampleTable | None) -> p
     table["study"] = table["study"].mask(table["study"] == "", item.name or reader.name)
     for name in given:
         table[name] = np.where(given[name] != "", given[name], table.get(name, ""))
-    patients = named_patients(table, item.options.patient).to_numpy()
-    return table.assign(sample=table.index, patient=patients).reset_index(drop=True)
+    patients = named_patients(table, item.options.patient)
+    if table["study"].nunique() > 1 and not (reader.file.is_collection or "study" in given):
+        patients = within(patients, item.name or reader.name)
+    return table.assign(sample=table.index, patient=patients.to_numpy()).reset_index(drop=True)

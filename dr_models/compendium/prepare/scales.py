@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from dr_models.data.prepare.collect import InputSummary
+from dr_models.compendium.prepare.collect import InputSummary
 from dr_models.errors import UserError, examples
 
 _WAY_OUT = "Leave them out, or pass --mix-scales to join them all the same."

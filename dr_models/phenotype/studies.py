@@ -8,11 +8,11 @@ from functools import cached_property, partial
 import numpy as np
 import pandas as pd
 
-from dr_models.benchmark.store import digest
 from dr_models.data.options import StudyOptions
 from dr_models.data.readers import Source
 from dr_models.data.study import StudyReader, Trained
 from dr_models.errors import UserError, examples
+from dr_models.storage.cache import digest
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,9 @@ class LabelledStudy:
 
     @cached_property
     def expression_key(self) -> str:
-        return digest(self.expression.to_numpy(), list(map(str, self.expression.columns)))
+        return digest(
+            self.expression.to_numpy(), self.expression.shape, list(map(str, self.expression.columns))
+        )
 
 
 def read_labelled(

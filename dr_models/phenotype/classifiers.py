@@ -1,17 +1,17 @@
-"""The benchmark's classifiers, fitted on one training set."""
+"""The penalised logistic classifiers, fitted on one training set."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from dr_models.benchmark.folds import stratified_splits
-from dr_models.benchmark.settings import SELECTED
 from dr_models.numerics.logistic.design import Design, make_design
 from dr_models.numerics.logistic.paths import LinearModel
 from dr_models.numerics.logistic.tuning import cross_validate, fit_unpenalised, lambda_sequence
+from dr_models.phenotype.folds import stratified_splits
 
 L1_RATIOS = {"lasso": 1.0, "elastic_net": 0.5, "ridge": 0.0}
+SELECTED = "selected"  # the one of those that the inner cross-validation picks
 INNER_FOLDS = 10
 # glmnet ends the ridge path where the held-out deviance is usually still falling.
 RIDGE_RATIO = 1e-6

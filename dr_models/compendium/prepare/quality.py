@@ -19,16 +19,18 @@ _ALWAYS = ("sample", "study", "patient", "also_in", "label")
 _MIN_STUDY = 6  # samples needed to call one of them an outlier
 
 
-def join_tables(tables: Sequence[pd.DataFrame]) -> tuple[pd.DataFrame, list[str]]:
-    """One table with the best-filled columns, as every study has its own; and the columns left out."""
+def join_tables(tables: Sequence[pd.DataFrame], kept: Sequence[str]) -> tuple[pd.DataFrame, list[str]]:
+    """One table with the `kept` and the best-filled columns, as each study has its own; and the others."""
     filled: Counter[str] = Counter()
     for table in tables:
         filled.update(dict(zip(table.columns, (table.to_numpy() != "").sum(axis=0), strict=True)))
-    others = [name for name, n in filled.most_common() if n and name not in (*_ALWAYS, "outlier")]
-    names = [*_ALWAYS, *others[:MAX_ANNOTATIONS]]
+    earlier = [name for name in kept if name not in (*_ALWAYS, "outlier")]
+    others = [name for name, n in filled.most_common() if n and name not in (*_ALWAYS, "outlier", *earlier)]
+    room = max(MAX_ANNOTATIONS - len(earlier), 0)
+    names = [*_ALWAYS, *earlier, *others[:room]]
     cells = np.concatenate([table.reindex(columns=names, fill_value="").to_numpy(object) for table in tables])
     joined = pd.DataFrame(cells, columns=names, dtype=object)
-    return joined if filled["label"] else joined.drop(columns="label"), others[MAX_ANNOTATIONS:]
+    return joined if filled["label"] else joined.drop(columns="label"), others[room:]
 
 
 @dataclass(frozen=True)
