@@ -24,7 +24,7 @@ from dr_models.benchmark.statistics import differences_between_penalties, differ
 from dr_models.benchmark.store import Store
 from dr_models.benchmark.summary import summary_markdown
 from dr_models.data.options import StudyOptions, take_options
-from dr_models.data.readers import Source
+from dr_models.data.sources import Source
 from dr_models.errors import UserError
 from dr_models.files import write_json, write_table, write_text
 from dr_models.phenotype.studies import read_labelled

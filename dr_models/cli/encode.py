@@ -40,7 +40,7 @@ def encode(
       dr-models encode my-encoder GSE55235_series_matrix.txt.gz --probes GPL96.txt.gz -o latent.h5ad
     """
     from dr_models.data.latents import writer_for
-    from dr_models.data.readers import as_paths
+    from dr_models.data.sources import as_paths
     from dr_models.data.study import StudyReader
     from dr_models.encoder.frozen import FrozenEncoder
 

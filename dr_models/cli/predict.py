@@ -33,7 +33,7 @@ def predict(
     """
     from dr_models.analysis.predict.apply import in_words, known_labels, predict_study, score_predictions
     from dr_models.analysis.predict.folder import load_predictor
-    from dr_models.data.readers import as_paths
+    from dr_models.data.sources import as_paths
     from dr_models.data.study import StudyReader
 
     score_path = output.with_suffix(".score.json")

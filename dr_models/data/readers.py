@@ -5,9 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,11 +13,9 @@ import pandas as pd
 from dr_models.data import hgnc
 from dr_models.data import scale as scales
 from dr_models.data.annotations import tables_beside, with_table
-from dr_models.data.formats import memory, sample_files
 from dr_models.data.formats.columns import ARRAY_PROBE
-from dr_models.data.formats.detect import read_matrix
 from dr_models.data.formats.grid import GENES_IN_ROWS, SAMPLES_IN_ROWS, Hints
-from dr_models.data.formats.matrix import BLOCK_VALUES, Matrix, Rows
+from dr_models.data.formats.matrix import BLOCK_VALUES, Rows
 from dr_models.data.formats.quantifiers import summary_rows
 from dr_models.data.genes import (
     Repeats,
@@ -30,12 +26,10 @@ from dr_models.data.genes import (
     species_error,
 )
 from dr_models.data.probes import choose_probes, probe_map, read_probe_map
+from dr_models.data.sources import Source, open_source
 from dr_models.errors import UserError, examples
 
 log = logging.getLogger(__name__)
-
-# A file, a folder or list of files with one sample each, a DataFrame or an AnnData.
-Source: TypeAlias = str | PathLike[str] | Sequence[str | PathLike[str]] | pd.DataFrame | Any
 
 _FIRST_SAMPLES = 200  # from which the scale is detected and probes are chosen
 _PLACE = re.compile(r"(?i)len|width|start|end|chr|pos|count|^n_")
@@ -105,7 +99,7 @@ class ExpressionFile:
         self._stated_scale, self._known, self._as_symbols = scale, list(known_genes), as_symbols
         genes_of = {} if probes is None else read_probe_map(Path(probes))
         hints = Hints(orientation, genes_of.keys() | set(gene_keys(self._known)), annotations)
-        self.path, self.is_on_disk, self._matrix = _open(source, hints, others)
+        self.path, self.is_on_disk, self._matrix = open_source(source, hints, others)
         self.samples = self._checked_samples()
         self.is_single_cell, self.is_collection = self._matrix.is_single_cell, self._matrix.is_collection
         self.probes = self._matrix.probes  # gene -> probe
@@ -138,7 +132,7 @@ class ExpressionFile:
     @cached_property
     def is_animal(self) -> bool:
         """By its genes; or by its ids or its recorded organism, unless a map may have led to orthologues."""
-        organisms = set(self._matrix.annotations.get("organism", ())) - {""}
+        organisms = set(() if self.is_collection else self._matrix.annotations.get("organism", ())) - {""}
         is_recorded = bool(organisms) and not any(re.search(r"(?i)homo|human", name) for name in organisms)
         if self._has_map and is_recorded:
             log.warning(
@@ -308,36 +302,3 @@ class ExpressionFile:
                 "%s: Excel has turned gene symbols into dates (%s). Restore them, or they match nothing."
             )
             log.warning(message, self.path, examples(dates))
-
-
-def _open(source: Source, hints: Hints, others: Sequence[Path]) -> tuple[Path, bool, Matrix]:
-    """The source's path, or a name for it; whether that is a place on disk; and its matrix."""
-    if isinstance(source, pd.DataFrame):
-        matrix = memory.read_frame(source, name := Path("DataFrame"), hints)
-        matrix.is_array = bool(source.attrs.get(scales.FROM_ARRAY))
-        return name, False, matrix
-    if memory.is_anndata(source):
-        return (name := Path("AnnData")), False, memory.read_anndata(source, name)
-    paths = as_paths(source)
-    if len(paths) == 1 and not paths[0].is_dir():
-        return paths[0], True, read_matrix(paths[0], hints)
-    files = [
-        file
-        for path in paths
-        for file in (sample_files.list_folder(path, others) if path.is_dir() else [path])
-    ]
-    folder = paths[0] if len(paths) == 1 else sample_files.common_folder(paths)
-    return folder, True, sample_files.read_sample_files(files, hints)
-
-
-def as_paths(source: Source) -> list[Path]:
-    """The files or folders that a source names."""
-    items = (
-        [source] if isinstance(source, str | PathLike) or not isinstance(source, Iterable) else list(source)
-    )
-    if not items or not all(isinstance(item, str | PathLike) for item in items):
-        raise UserError(
-            f"A study is a file, a folder or list of files, a DataFrame or an AnnData, and this is "
-            f"{'an empty' if not items else 'a'} {type(source).__name__}."
-        )
-    return [Path(item).expanduser() for item in items]

@@ -17,8 +17,9 @@ from dr_models.data.labels import Unlabelled, in_classes, one_spelling, require_
 from dr_models.data.matching import NoRows
 from dr_models.data.options import StudyOptions
 from dr_models.data.patients import NO_COLUMN, distinctive, find_patients
-from dr_models.data.readers import ExpressionFile, Source
+from dr_models.data.readers import ExpressionFile
 from dr_models.data.scale import CONVERSIONS
+from dr_models.data.sources import Source
 from dr_models.data.tables import with_names
 from dr_models.errors import UserError, examples
 

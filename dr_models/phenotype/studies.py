@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dr_models.data.options import StudyOptions
-from dr_models.data.readers import Source
+from dr_models.data.sources import Source
 from dr_models.data.study import StudyReader, Trained
 from dr_models.errors import UserError, examples
 from dr_models.storage.cache import digest

@@ -195,5 +195,5 @@ def test_nothing_of_the_users_is_lost(on_genes, studies, encoder, tmp_path):
     assert load_predictor(folder).summary["study"] == "strong-a"
     config = folder / "encoder" / "config.json"
     config.write_text(config.read_text().replace("G00001", "OTHER"))
-    with pytest.raises(UserError, match="config.json does not match"):
+    with pytest.raises(UserError, match="does not match its checksum"):
         load_predictor(folder)

@@ -14,8 +14,8 @@ from dr_models.analysis.explore.statistics import Design, anova_by_component, ov
 from dr_models.analysis.inputs import encode
 from dr_models.data.formats.columns import are_genes
 from dr_models.data.options import StudyOptions
-from dr_models.data.readers import Source
 from dr_models.data.scale import CONVERSIONS, DoubtfulScale, looks_logged
+from dr_models.data.sources import Source
 from dr_models.data.study import StudyReader
 from dr_models.encoder.frozen import FrozenEncoder
 from dr_models.errors import UserError, examples

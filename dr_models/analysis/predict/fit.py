@@ -18,7 +18,7 @@ from dr_models.analysis.predict.guards import Profile
 from dr_models.analysis.predict.predictor import Predictor
 from dr_models.data.fingerprints import fingerprint
 from dr_models.data.options import take_options
-from dr_models.data.readers import Source
+from dr_models.data.sources import Source
 from dr_models.encoder.frozen import FrozenEncoder
 from dr_models.encoder.samples import TrainingSamples
 from dr_models.encoder.sketch import Sketch

@@ -10,7 +10,7 @@ from dr_models.analysis.inputs import encode
 from dr_models.analysis.survival.outcome import Outcome, read_events, read_follow_up
 from dr_models.analysis.survival.splits import MIN_EVENTS
 from dr_models.data.options import StudyOptions
-from dr_models.data.readers import Source
+from dr_models.data.sources import Source
 from dr_models.data.study import StudyReader
 from dr_models.data.text import matching
 from dr_models.encoder.frozen import FrozenEncoder

@@ -24,7 +24,7 @@ from dr_models.data.genes import gene_keys
 from dr_models.data.labels import require_named
 from dr_models.data.options import StudyOptions, take_options
 from dr_models.data.probes import RULE
-from dr_models.data.readers import Source
+from dr_models.data.sources import Source
 from dr_models.errors import UserError, examples
 
 _BAR = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"

@@ -18,7 +18,7 @@ from dr_models.data.formats.sample_files import common_folder, holds_one_sample
 from dr_models.data.genes import gene_keys
 from dr_models.data.matching import SampleRows, merged_rows
 from dr_models.data.options import StudyOptions
-from dr_models.data.readers import Source, as_paths
+from dr_models.data.sources import Source, as_paths
 from dr_models.data.tables import read_table, with_names
 from dr_models.data.unpacking import require_file
 from dr_models.errors import UserError, examples
