@@ -17,6 +17,8 @@ from dr_models import UserError, load_encoder, load_study, read_expression
 from dr_models.data.fingerprints import TOLERANCE, find_copies, fingerprint, first_copies, roughness
 from dr_models.data.genes import align_genes
 from dr_models.data.scale import to_log2
+from dr_models.encoder.samples import TrainingSamples
+from dr_models.encoder.sketch import Sketch
 
 HERE = WORK / "reading"
 STUDIES, FORMATS = SHARED / "data" / "studies", SHARED / "data" / "formats"
@@ -202,6 +204,31 @@ def duplicates() -> None:
     print_table("Copies found among the real samples", rows)
 
 
+def sketch() -> None:
+    """Overlap as an exported encoder finds it."""
+    genes, rng = (STUDIES / "common_genes.txt").read_text().split(), np.random.default_rng(0)
+    paths = sorted(STUDIES.parent.glob("[sc]*/*.h5"))
+    values = np.concatenate([align_genes(read_expression(path), genes) for path in paths])
+    own = values[is_own := rng.random(len(values)) < 0.6]
+    made = Sketch.of(TrainingSamples(["private"] * len(own), fingerprint(own, genes)))
+    cases = {
+        "the other samples": values[~is_own],
+        "identical": own,
+        "rounded to 2 decimals": own.round(2),
+        "rounded to 1 decimal": own.round(1),
+        "shifted": own + 0.37,
+        "half of the genes missing": np.where(rng.random(len(genes)) < 0.5, np.nan, own),
+        "a tenth of the genes changed": own + (rng.random(len(genes)) < 0.1) * rng.normal(size=own.shape),
+    }
+    found = {
+        name: made.contain(["other"] * len(each), fingerprint(each, genes)) for name, each in cases.items()
+    }
+    print_table(
+        "Found in the sketch",
+        [{"samples": name, "of": len(f), "found": f.sum()} for name, f in found.items()],
+    )
+
+
 def scales() -> None:
     """What becomes of real studies on other scales, through a PCA of them all."""
     ratios = ("GSE1992", "GSE4335", "GSE51088", "Tomlins2007", "GSE30528", "GSE62525")
@@ -244,4 +271,4 @@ def duplicates_scaling() -> None:
 
 if __name__ == "__main__":
     logging.disable(logging.INFO)
-    run_parts(text, encode, prepare, archs4, scales, duplicates, duplicates_scaling)
+    run_parts(text, encode, prepare, archs4, scales, sketch, duplicates, duplicates_scaling)

@@ -71,7 +71,7 @@ def merged_rows(
     for sample in (at for at, rows in enumerate(found) if len(rows) > 1):
         rows = cells[found[sample]]
         for column in np.flatnonzero((rows != rows[0]).any(axis=0)):
-            values = list(dict.fromkeys(filter(None, rows[:, column])))
+            values = list({cell.casefold(): cell for cell in rows[::-1, column] if cell}.values())[::-1]
             if len(values) > 1 and (needed is None or table.columns[column] in needed):
                 raise UserError(
                     f"{path} has differing rows for {ids[sample]}: {table.columns[column]} is "

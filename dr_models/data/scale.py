@@ -127,7 +127,11 @@ def detect_scale(frame: pd.DataFrame, source: str, recorded: str = "auto") -> st
         return "counts"
     if np.mean([_is_scaled_counts(sample) for sample in _some(values)]) > 0.5:
         return "counts"
-    is_sequenced = n_zeros > _STRAYS * n_values and are_genes(list(map(str, frame.columns)))
+    # An array may be floored at zero here and there, but its highest values saturate.
+    tail = np.median(np.nanmax(some := _some(values), axis=1) / (np.nanquantile(some, 0.99, axis=1) + 1))
+    is_sequenced = n_zeros > (0 if tail > 12 else 0.01 * n_values) and are_genes(
+        list(map(str, frame.columns))
+    )
     return "normalised" if is_sequenced or _is_per_million(_some(values), 0.002) else "linear"
 
 
