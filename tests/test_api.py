@@ -10,6 +10,7 @@ from pytorch_lightning.loggers import CSVLogger
 import dr_models
 from dr_models import UserError, read_expression, train_encoder
 from dr_models.cli.settings import compose_settings
+from dr_models.evaluation.run import evaluate_run
 from dr_models.models.catalogue import MODELS, default_arguments
 from dr_models.training.folder import RunFolder
 from dr_models.training.run import train
@@ -40,6 +41,7 @@ def test_a_data_frame_trains_and_the_command_resumes_it(compendium, command):
         (lambda study: study, {"n_latents": 4}, "no setting model.n_latents"),
         (lambda study: study, {"model": "vae"}, "Choose from ae"),
         (lambda study: study, {"recipe": "best"}, "Choose from"),
+        (lambda study: study, {"hidden": [object()], "model": "avae"}, "numbers, text or lists"),
         (lambda study: study, {"trainer": 5}, "trainer is 5"),
         (lambda study: study.assign(tissue="liver"), {}, "tissue of data are not numbers"),
         (lambda study: study.assign(G00001=-np.inf), {}, "infinite"),
@@ -51,6 +53,22 @@ def test_mistakes_are_named(change, settings, message, compendium):
     with pytest.raises(UserError, match=message):
         train_encoder(change(read_expression(compendium)), **settings)
     assert not Path("checkpoints").exists()
+
+
+def test_the_first_releases_program_runs(compendium):
+    Path("compendium.h5").symlink_to(compendium)
+    train(compose_settings("train", "model=pca", "data.path=compendium.h5", "name=my-pca"))
+    metrics = evaluate_run(Path("checkpoints/my-pca"), cache=Path(".dr_models_cache"))
+    assert metrics == json.loads(Path("checkpoints/my-pca/metrics.json").read_text())
+
+
+@pytest.mark.filterwarnings("ignore:The number of training batches")
+def test_the_manuals_programs_run(compendium):
+    Path("compendium.h5").symlink_to(compendium)
+    page = (Path(__file__).parents[1] / "docs" / "training.md").read_text()
+    for program in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
+        exec(re.sub(r"(max_epochs\W+)\d+", r"\g<1>2", program), {})
+    assert len(list(Path().rglob("model.safetensors"))) == 2
 
 
 def test_runs_without_a_name_get_one_each(small):

@@ -69,7 +69,9 @@ def test_a_resumed_run_ends_as_an_unbroken_one(run, stored, monkeypatch):
 
 @pytest.mark.parametrize("run", RUNS, ids=str)
 def test_lightning_loads_the_checkpoints(run):
-    model = MODELS[run.name].load_from_checkpoint(STORED / run / "best.ckpt")
+    model = MODELS[RunFolder(STORED / run).settings()["model"]["name"]].load_from_checkpoint(
+        STORED / run / "best.ckpt"
+    )
     rows = torch.tensor(read_expression(STORED / run.parts[0] / "compendium.h5")[:8].to_numpy(np.float32))
     latents = model.network.encode(model.scaling.scaler.fill(model.scaling.scaler(rows)))
     np.testing.assert_allclose(latents.detach(), np.loadtxt(STORED / run / "latents.txt"), atol=1e-3)

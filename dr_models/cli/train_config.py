@@ -50,7 +50,7 @@ def with_own_models(arguments: list[str]) -> list[str]:
         return arguments
     for target in (names := [name.strip("'\"") for name in targets[-1].split(",")]):
         defaults = default_arguments(import_class(_OWN_MODEL, target, EncoderModel))
-        ConfigStore.instance().store(target, {TARGET: target, **plain(defaults)}, group="model")
+        ConfigStore.instance().store(target, {TARGET: target, **plain(defaults, strict=True)}, group="model")
     others = [each for each in arguments if key_of(each) != "model"]
     return [f"model={','.join(names)}" if key_of(each) == _OWN_MODEL else each for each in others]
 

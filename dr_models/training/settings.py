@@ -98,7 +98,9 @@ class TrainSettings:
             del model[TARGET]
         trainer = plain(self.trainer)
         others = trainer.pop("others")
+        rank_by = self.rank_by and {TARGET: plain(type(self.rank_by)), **plain(self.rank_by)}
         return plain(self) | {
+            "rank_by": rank_by,
             "model": {"name": model_name(self.model.kind), **model},
             "trainer": trainer | others,
         }
@@ -138,7 +140,7 @@ def _model(given: Mapping[str, Any]) -> Component:
     # A recipe that swaps the class sets the other's arguments to null.
     arguments = {key: value for key, value in arguments.items() if key in defaults or value is not None}
     checks.known(arguments, defaults, "model.")
-    model = Component("model", kind, plain(defaults | arguments))
+    model = Component("model", kind, plain(defaults | arguments, strict=True))
     model.make()  # its constructor checks the values
     return model
 
@@ -148,23 +150,27 @@ def _scorer(given: Mapping[str, Any] | None) -> Any:
         return None
     arguments = dict(given)
     return checks.typed(
-        import_class(f"rank_by.{TARGET}", arguments.pop(TARGET), object), arguments, "rank_by."
+        import_class(f"rank_by.{TARGET}", arguments.pop(TARGET, ""), object), arguments, "rank_by."
     )
 
 
-def plain(value: Any) -> Any:
-    """As values that YAML and checkpoints can hold. Any other object is written as its class's name."""
+def plain(value: Any, strict: bool = False) -> Any:
+    """As values that YAML and checkpoints can hold. Any other object is refused, or named by its class."""
     if isinstance(value, Component):
         value = {TARGET: value.kind, **value.arguments}
     elif is_dataclass(value) and not inspect.isclass(value):
         value = {each.name: getattr(value, each.name) for each in fields(value)}
     if isinstance(value, Mapping):
-        return {key: plain(item) for key, item in value.items()}
+        return {key: plain(item, strict) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
+        return [plain(item, strict) for item in value]
     if hasattr(value, "tolist"):  # NumPy's numbers
         return value.tolist()
     if value is None or isinstance(value, str | int | float | Path):
         return str(value) if isinstance(value, Path) else value
+    if strict:
+        raise UserError(
+            f"A model's arguments must be numbers, text or lists, so that it loads safely. {value!r} is not."
+        )
     kind = value if inspect.isclass(value) else type(value)
     return f"{kind.__module__}.{kind.__qualname__}"
