@@ -1,6 +1,7 @@
 """What Hydra needs to compose a run's settings: the defaults, a name, and a resumed run's overrides."""
 
 import json
+import re
 from typing import Any
 
 from hydra.core.config_store import ConfigStore
@@ -20,6 +21,9 @@ from dr_models.training.settings import DEFAULT_LOGGERS, SPLIT_SETTINGS, TrainSe
 from dr_models.training.trainer import TrainerSettings
 
 _OWN_MODEL = f"model.{TARGET}"
+# A value for a setting, or the bare name of a config. A flag or a config's path could bring in code.
+_PLAIN_OVERRIDE = re.compile(r"[+~]*((\w+\.[\w.-]+|init_from)(=.*)?|\w+(=[\w-]+)?)")
+_HARDWARE = ("accelerator", "devices", "num_nodes", "strategy")
 
 
 def register_defaults() -> None:
@@ -69,8 +73,9 @@ def with_earlier_overrides(arguments: list[str]) -> list[str]:
         for key, each in _earlier_overrides(folder.settings(), given).items()
         if key not in given and not key.startswith(("sweep", "hydra"))
     ]
-    # An interpolation could spell out a class too.
-    if code := [each for each in overrides if TARGET in each or "${" in each]:
+    if code := [
+        each for each in overrides if TARGET in each or "${" in each or not _PLAIN_OVERRIDE.fullmatch(each)
+    ]:
         raise UserError(
             f"To resume {folder.path}, give {' '.join(code)} again. No code is imported on a file's word."
         )
@@ -85,9 +90,10 @@ def _earlier_overrides(earlier: dict[str, Any], given: dict[str, str]) -> dict[s
         key_of(each): each for each in map(str, earlier.get("overrides", []))
     }
     values = {f"data.{key}": earlier["data"][key] for key in ("path", *SPLIT_SETTINGS)}
-    values |= {"seed": earlier["seed"], "trainer.max_epochs": earlier["trainer"].get("max_epochs")}
+    values |= {key: earlier[key] for key in ("seed", "init_from")}
+    values |= {f"trainer.{key}": value for key, value in earlier["trainer"].items() if key not in _HARDWARE}
     if "recipe" not in given:
-        values |= {f"model.{key}": value for key, value in model.items() if not isinstance(value, dict)}
+        values |= {f"model.{key}": value for key, value in model.items()}
     overrides |= {key: f"++{key}={_spelled(value)}" for key, value in values.items()}
     if given.get("model") not in (None, name, overrides["model"].partition("=")[2]):
         return {key: each for key, each in overrides.items() if not key.startswith("model.")}
@@ -100,7 +106,9 @@ def _earlier_overrides(earlier: dict[str, Any], given: dict[str, str]) -> dict[s
 def _spelled(value: Any) -> str:
     if isinstance(value, list):
         return f"[{','.join(map(_spelled, value))}]"
-    return quoted(value) if isinstance(value, str) else json.dumps(value)
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{key}:{_spelled(item)}" for key, item in value.items()) + "}"
+    return quoted(value) if isinstance(value, str) else json.dumps(value, default=str)
 
 
 def _inserted(arguments: list[str], overrides: list[str]) -> list[str]:

@@ -58,6 +58,8 @@ def export_encoder(
     if folder.is_file() or (any(folder.glob("*")) and not (overwrite and is_encoder)):
         way_out = ", or pass overwrite=True" if is_encoder else ""
         raise UserError(f"{folder} already exists. Choose another folder{way_out}.")
+    if model.details.get("is_fine_tuned"):
+        raise UserError("Only its run knows all that a fine-tuned model has seen. Export it with `evaluate`.")
     model.check_fitted_on(matrix)
     network = copy.deepcopy(model.network).to(matrix.device, torch.float32).eval()
     config = {

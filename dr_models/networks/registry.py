@@ -53,6 +53,8 @@ def register_network(name: str) -> Callable[[NetworkClass], NetworkClass]:
 def build_network(architecture: Mapping[str, Any]) -> Network:
     """`architecture` holds a `name` and that network's arguments."""
     arguments = dict(architecture)
+    if not arguments.keys() >= {"name", "n_latent"}:
+        raise UserError(f"A model's plan must give its network's name and n_latent, not just {arguments}.")
     if (name := arguments.pop("name")) not in _NETWORKS:
         for module in os.environ.get(_MODULES, "").replace(",", " ").split():
             import_named(_MODULES, module)

@@ -24,8 +24,11 @@ def writing(path: Path, remedy: str = "") -> Iterator[None]:
     """Turn a failed write, as on a full disk, into an error that names `path`."""
     try:
         yield
-    except OSError as error:
+    except (OSError, ValueError) as error:
+        cause = error if isinstance(error, OSError) else error.__cause__  # Lightning's loggers wrap it
+        if isinstance(error, UserError) or not isinstance(cause, OSError):
+            raise
         raise UserError(
-            f"Could not write {path} ({error.strerror or error}). "
+            f"Could not write {path} ({cause.strerror or cause}). "
             f"Check the free space and your permissions there. {remedy}".strip()
         ) from error

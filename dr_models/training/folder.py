@@ -31,6 +31,7 @@ _SWEEP_FILES = ("multirun.yaml", "ranking.tsv", "optimization_results.yaml")
 _REQUIRED = {
     "": {"name", "seed", "init_from", "rank_by", "model", "data", "trainer"},
     "model": {"name"},
+    "trainer": {"max_epochs"},
     "data": {"path", "split", "validation", "test", "seed", "exclude_studies"},
 }
 

@@ -20,6 +20,7 @@ from dr_models.models.base import EncoderModel
 from dr_models.models.catalogue import model_name
 from dr_models.models.direct import DirectModel
 from dr_models.models.gradient import GradientModel
+from dr_models.storage.disk import writing
 from dr_models.training.checkpoints import RunCheckpoints
 from dr_models.training.components import Component
 from dr_models.training.devices import is_launched_rank
@@ -85,12 +86,11 @@ def _train(settings: TrainSettings, stack: ExitStack) -> Result:
         model.prepare(data)  # until there is something to save, a signal just ends the process
     request = stack.enter_context(noting_signals())
     if isinstance(model, DirectModel):
-        model.work_folder, model.stop_if_asked = (
-            folder.path / "ica",
-            lambda: request.stop_if_asked(model.ranks, data.device),
-        )
+        model.work_folder = folder.path / "ica"
+        model.stop_if_asked = lambda: request.stop_if_asked(model.ranks, data.device)
     trainer.callbacks.append(checkpoints := RunCheckpoints(folder, request))  # type: ignore[attr-defined]
-    _fit(trainer, model, data, folder, checkpoints)
+    with writing(folder.path, "Then continue with resume=true."):  # a logger may be the first to fail
+        _fit(trainer, model, data, folder, checkpoints)
 
     result = _result(settings, model, time.monotonic() - began)
     if trainer.is_global_zero:
@@ -113,7 +113,8 @@ def _add_loggers_and_callbacks(trainer: Any, settings: TrainSettings, folder: Ru
     trainer.loggers = made(settings.logger)
     trainer.callbacks += [StopOnDivergence(), *made(settings.callbacks)]
     if settings.trainer.enable_progress_bar and not trainer.progress_bar_callback:
-        trainer.callbacks.append(TQDMProgressBar(refresh_rate=10) if sys.stdout.isatty() else ProgressLines())
+        is_watched = sys.stdout.isatty() or "ipykernel" in sys.modules
+        trainer.callbacks.append(TQDMProgressBar(refresh_rate=10) if is_watched else ProgressLines())
     trainer.callbacks.sort(key=lambda callback: isinstance(callback, Checkpoint))
 
 

@@ -112,11 +112,8 @@ class TrainSettings:
         def fixed(settings: Mapping[str, Any]) -> dict[str, Any]:
             model = plain(default_arguments(self.model.kind)) | settings["model"]  # some are newer than a run
             values = {f"model.{key}": value for key, value in model.items() if key not in free}
-            return (
-                values
-                | {"seed": settings["seed"]}
-                | {f"data.{k}": settings["data"][k] for k in SPLIT_SETTINGS}
-            )
+            values |= {f"data.{key}": settings["data"][key] for key in SPLIT_SETTINGS}
+            return values | {"seed": settings["seed"]}
 
         old, new = fixed(before), fixed(now)
         keys = ["model.name"] if old["model.name"] != new["model.name"] else list(old | new)
@@ -133,9 +130,8 @@ class TrainSettings:
 def _model(given: Mapping[str, Any]) -> Component:
     arguments = dict(given)
     name, target = arguments.pop("name", None), arguments.pop(TARGET, None)
-    kind = import_class(
-        f"model.{TARGET}", target or MODELS[checks.choice("model.name", name, MODELS)], EncoderModel
-    )
+    target = target or MODELS[checks.choice("model.name", name, MODELS)]
+    kind = import_class(f"model.{TARGET}", target, EncoderModel)
     defaults = default_arguments(kind)
     # A recipe that swaps the class sets the other's arguments to null.
     arguments = {key: value for key, value in arguments.items() if key in defaults or value is not None}
@@ -149,9 +145,8 @@ def _scorer(given: Mapping[str, Any] | None) -> Any:
     if not given or not (given.get("studies") or given.get("only")):
         return None
     arguments = dict(given)
-    return checks.typed(
-        import_class(f"rank_by.{TARGET}", arguments.pop(TARGET, ""), object), arguments, "rank_by."
-    )
+    kind = import_class(f"rank_by.{TARGET}", arguments.pop(TARGET, ""), object)
+    return checks.typed(kind, arguments, "rank_by.")
 
 
 def plain(value: Any, strict: bool = False) -> Any:

@@ -51,8 +51,5 @@ def start_run(
         model.restore(own)
     elif parent and saved:
         data.use_scaling(fine_tuning.recentred(data.matrix, saved))
-        model.architecture, model.network, model.scaling = (
-            saved["architecture"],
-            saved.network(),
-            data.matrix.scaling,
-        )
+        model.architecture, model.network = saved["architecture"], saved.network()
+        model.scaling, model.details = data.matrix.scaling, {"is_fine_tuned": True}

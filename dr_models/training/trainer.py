@@ -3,6 +3,7 @@
 import inspect
 import logging
 import os
+import threading
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -109,6 +110,9 @@ def make_trainer(settings: TrainerSettings) -> Trainer:
 def quiet_lightning() -> Iterator[None]:
     """Hide Lightning's tips, and the warnings that do not apply to a run."""
     levels = {log: log.level for log in map(logging.getLogger, ("pytorch_lightning", "lightning_fabric"))}
+    show = threading.excepthook
+    # TensorBoard's thread would print a traceback for a full disk, which it also reports to this one.
+    threading.excepthook = lambda failure: issubclass(failure.exc_type, OSError) or show(failure)
     try:
         with warnings.catch_warnings():
             for message in _NOISE:
@@ -117,5 +121,6 @@ def quiet_lightning() -> Iterator[None]:
                 log.setLevel(logging.WARNING)
             yield
     finally:
+        threading.excepthook = show
         for log, level in levels.items():
             log.setLevel(level)

@@ -99,3 +99,23 @@ def test_a_full_disk_is_named_and_leaves_nothing_half_written(model, named, cli,
     assert f"{named} (File too large). Check the free space" in done.stderr
     assert not list(tmp_path.rglob(".partial-*"))
     assert fit(model, "resume=true").load("last")["epoch"] == 3
+
+
+def test_a_disk_that_fills_during_training_stops_the_loggers_too(cli, small, tmp_path):
+    (tmp_path / "filler.py").write_text(
+        "import resource, pytorch_lightning\n"
+        "class Fill(pytorch_lightning.Callback):\n"
+        "    def on_train_start(self, *_):\n"
+        "        resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))\n"
+    )
+    settings = [*small("ae_plain"), "name=run", "logger=csv", "+callbacks.fill._target_=filler.Fill"]
+    assert "Could not write checkpoints/run" in cli("train", *settings, cwd=tmp_path, fails=True).stderr
+    assert RunFolder(tmp_path / "checkpoints" / "run").load("last")["epoch"] == 0
+
+
+@pytest.mark.parametrize("stored", ["--config-dir=here", "logger=../mine", "+logger.x._target_=mine.Logger"])
+def test_resuming_imports_nothing_that_the_runs_files_name(stored, fit, command):
+    run = fit("pca")
+    run.write_settings(run.settings() | {"overrides": [stored]})
+    with pytest.raises(UserError, match="No code is imported"):
+        command("train", "name=run", "resume=true")

@@ -35,7 +35,9 @@ def stock(compendium, tmp_path, monkeypatch):
     def fit(name, ckpt_path=None, **options):
         torch.manual_seed(0)
         model = getattr(dr_models, name)(**MODELS[name])
-        trainer = Trainer(**{"max_epochs": 3, "logger": False, "enable_progress_bar": False} | options)
+        trainer = Trainer(
+            **{"accelerator": "cpu", "max_epochs": 3, "logger": False, "enable_progress_bar": False} | options
+        )
         trainer.fit(model, datamodule=CompendiumDataModule(compendium), ckpt_path=ckpt_path)
         return model
 
@@ -56,7 +58,7 @@ def test_fits_saves_loads_and_exports(name, stock, compendium):
     encoder = load_encoder(export_encoder(model, data, "encoder"))
     test = dr_models.read_expression(compendium)[data.parts == 2].to_numpy()
     errors = (encoder.inverse_transform(encoder.transform(test)) - test) / encoder.frozen.scale
-    (scores,) = Trainer(logger=False).test(model, datamodule=data, verbose=False)
+    (scores,) = Trainer(accelerator="cpu", logger=False).test(model, datamodule=data, verbose=False)
     assert scores["test/mse"] == pytest.approx(np.square(errors).mean(), rel=1e-4)
 
 
@@ -105,9 +107,16 @@ def test_a_model_meets_only_the_split_that_it_was_fitted_on(stock, compendium):
     with pytest.raises(UserError, match="other training samples"):
         export_encoder(model, other, "encoder")
     with pytest.raises(UserError, match="other training samples"):
-        Trainer(logger=False).test(model, datamodule=other)
+        Trainer(accelerator="cpu", logger=False).test(model, datamodule=other)
     with pytest.raises(UserError, match="not fitted"):
         export_encoder(Autoencoder(), other, "encoder")
+
+
+def test_a_fine_tuned_model_is_exported_by_its_run(fit, compendium):
+    run = fit("ae", f"init_from={fit('ae', name='parent').path}")
+    model = Autoencoder.load_from_checkpoint(run.path / "best.ckpt")
+    with pytest.raises(UserError, match="fine-tuned"):
+        export_encoder(model, CompendiumDataModule(compendium), "encoder")
 
 
 def test_an_export_replaces_only_an_encoder_and_only_when_told(stock, compendium):
