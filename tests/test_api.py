@@ -98,7 +98,7 @@ def test_the_papers_networks_work_on_the_genes(model, network, size, epochs, com
     small = {"n_latent": 8, "hidden": [32], "batch_size": 16, "lr": 0.01}
     train_encoder(compendium, model, "python", recipe="paper", trainer={"max_epochs": 12}, **small)
     metrics = json.loads(Path("checkpoints/python/metrics.json").read_text())
-    assert metrics["test"]["mse"] < 0.75 * metrics["training"]["initial_mse"]
+    assert metrics["test"]["mse"] < 0.5 * metrics["training"]["initial_mse"]
     words = [f"model={model}", f"data.path={compendium}", *(f"model.{k}={v}" for k, v in small.items())]
     command("train", "recipe=paper", *words, "name=shell", "trainer.max_epochs=6")
     command("train", "name=shell", "resume=true", "trainer.max_epochs=12")

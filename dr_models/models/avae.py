@@ -126,6 +126,9 @@ class AdversarialVAE(AxesModel):
         if not self._probe.is_usable:
             return scores
         scores |= self._probe.measure(self.network)
-        excess = scores["generated_r_difference_95"] - scores["r_difference_95"]
-        scores["score"] += scores["generated_distance"] + _SCORE_EXCESS * max(excess, 0)
+        scores["score"] += scores["generated_distance"]
+        # From random weights reconstructions improve first, and this would count that against them.
+        if self.starts_from_pca:
+            excess = scores["generated_r_difference_95"] - scores["r_difference_95"]
+            scores["score"] += _SCORE_EXCESS * max(excess, 0)
         return scores
