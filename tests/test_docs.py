@@ -96,6 +96,35 @@ def test_commands_run(page, files, tmp_path, monkeypatch):
         run(*words)
 
 
+# What the manual of 0.1.0 shows, and today's does not.
+RELEASED = """
+from dr_models import load_encoder, read_expression
+from dr_models.analysis.predict.folder import load_predictor
+from dr_models.data.readers import read_study
+from dr_models.data.scale import to_log2
+
+encoder = load_encoder("checkpoints/my-ae/encoder")
+study = read_study("GSE55235_series_matrix.txt.gz", "GPL96.txt.gz", chosen_probes=encoder.frozen.probes)
+latents = encoder.transform(to_log2(study.expression))
+table = load_predictor("predictor").predict(read_expression("new.tsv"))
+"""
+
+
+def test_programs_run(files, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(files, tmp_path / "work"))
+    shutil.copy("study.tsv", "new.tsv")
+    labels = pd.read_csv("GSE55235.samples.tsv", sep="\t")
+    labels.assign(**{"disease state": labels["label"]}).to_csv("GSE55235.samples.tsv", sep="\t", index=False)
+    names = {"labels": pd.read_csv("labels.tsv", sep="\t")["label"]}
+    for page in ("studies", "data", "api", "predict", "interpret"):
+        for program in re.findall(
+            r"```python\n(.*?)```", (ROOT / "docs" / f"{page}.md").read_text(), re.DOTALL
+        ):
+            exec(program.replace("n_repeats=10", "n_repeats=1, n_jobs=1, representations=['gene']"), names)
+    exec(RELEASED, names)
+    assert len(names["table"]) == len(names["latents"]) == 48
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())

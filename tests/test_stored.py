@@ -77,11 +77,11 @@ def test_lightning_loads_the_checkpoints(run):
     np.testing.assert_allclose(latents.detach(), np.loadtxt(STORED / run / "latents.txt"), atol=1e-3)
 
 
-def test_the_predictor_gives_its_probabilities():
-    found = load_predictor(STORED / "1" / "predictor").predict(
-        read_expression(STORED / "1" / "compendium.h5")
-    )
-    expected = pd.read_csv(STORED / "1" / "predictions.tsv", sep="\t")
+@pytest.mark.parametrize("predictor", sorted(STORED.glob("*/predictor")), ids=lambda path: path.parent.name)
+def test_predictors_give_their_probabilities(predictor):
+    found = load_predictor(predictor).predict(read_expression(predictor.with_name("compendium.h5")))
+    expected = pd.read_csv(predictor.with_name("predictions.tsv"), sep="\t")
+    assert found["seen_by_predictor"].all()
     np.testing.assert_allclose(found["p_case"], expected["p_case"], atol=1e-5)
 
 

@@ -26,8 +26,8 @@ from dr_models.benchmark.summary import summary_markdown
 from dr_models.data.options import StudyOptions, take_options
 from dr_models.data.sources import Source
 from dr_models.errors import UserError
-from dr_models.files import write_json, write_table, write_text
 from dr_models.phenotype.studies import read_labelled
+from dr_models.storage.files import write_json, write_table, write_text
 
 log = logging.getLogger(__name__)
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from dr_models.files import write_json
 from dr_models.storage.cache import Cache
+from dr_models.storage.files import write_json
 
 Records = dict[str, dict[str, Any]]  # by the name of a run
 

@@ -11,7 +11,7 @@ import typer
 from dr_models.cli.options import Output, Overwrite, StudyFiles, reads_study
 from dr_models.data.options import StudyOptions
 from dr_models.errors import UserError
-from dr_models.files import atomic, check_output_file
+from dr_models.storage.files import atomic, check_output_file
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,7 +8,7 @@ from typer import Option
 
 from dr_models.cli.options import Output, Overwrite, StudyFiles, reads_study
 from dr_models.data.options import StudyOptions
-from dr_models.files import check_output_folder
+from dr_models.storage.files import check_output_folder
 
 
 class Scaling(StrEnum):

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from dr_models.cli.options import Output, Overwrite, reads_study
 from dr_models.data.options import StudyOptions
-from dr_models.files import check_output_folder
+from dr_models.storage.files import check_output_folder
 
 
 @reads_study()

@@ -8,7 +8,7 @@ from typer import Argument, Option, echo
 
 from dr_models.cli.options import Output, Overwrite, StudyFiles, reads_study
 from dr_models.data.options import StudyOptions
-from dr_models.files import check_output_file, check_table_name, write_json, write_table
+from dr_models.storage.files import check_output_file, check_table_name, write_json, write_table
 
 log = logging.getLogger(__name__)
 

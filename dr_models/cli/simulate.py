@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from dr_models.cli.options import Output, Overwrite
-from dr_models.files import check_output_file, check_output_folder
+from dr_models.storage.files import check_output_file, check_output_folder
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from typer import Option
 
 from dr_models.cli.options import Output, Overwrite
 from dr_models.cli.survival import Components, Genes, Jobs, MaxP, Seed, Trees
-from dr_models.files import check_output_folder
+from dr_models.storage.files import check_output_folder
 
 
 def survival_simulation(

@@ -25,8 +25,8 @@ class CompendiumDataModule(LightningDataModule):
 
     Parameters
     ----------
-    data : path, DataFrame or None
-        A compendium, or log2 expression as samples x genes. None is the built-in simulated compendium.
+    data : path, DataFrame, AnnData or None
+        A compendium, or anything that `load_study` takes or returns. None is the built-in simulated compendium.
     split : {"sample", "study"}
         What is held out. Either way, a patient's samples and the copies of a sample stay together.
     validation, test : float

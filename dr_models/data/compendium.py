@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 
 from dr_models.errors import UserError, examples
-from dr_models.files import atomic
 from dr_models.storage.disk import writing
+from dr_models.storage.files import atomic
 
 log = logging.getLogger(__name__)
 

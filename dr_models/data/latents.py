@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 
 from dr_models.data.compendium import create_hdf5
 from dr_models.errors import UserError, import_extra
-from dr_models.files import as_plain_text
+from dr_models.storage.files import as_plain_text
 
 OBSM_KEY = "X_latent"
 

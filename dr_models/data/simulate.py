@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from dr_models.data.compendium import write_compendium
 from dr_models.errors import UserError
-from dr_models.files import write_table, write_text
+from dr_models.storage.files import write_table, write_text
 
 BUILT_IN = {"n_genes": 2000, "n_programs": 24}
 BUILT_IN_SAMPLES = 3000

@@ -6,9 +6,9 @@ from typing import Any
 
 from dr_models import __version__
 from dr_models.data.coverage import MIN_COVERAGE
-from dr_models.files import write_text
 from dr_models.report.markdown import escaped
 from dr_models.storage.disk import checksum, writing
+from dr_models.storage.files import write_text
 
 log = logging.getLogger(__name__)
 

@@ -20,12 +20,12 @@ from dr_models.encoder.samples import TrainingSamples
 from dr_models.encoder.value_range import ValueRange
 from dr_models.errors import UserError
 from dr_models.evaluation.card import write_card
-from dr_models.files import atomic
 from dr_models.models.base import EncoderModel
 from dr_models.models.catalogue import model_name
 from dr_models.networks.axes import AxesNetwork
 from dr_models.networks.base import Network
 from dr_models.storage.disk import writing
+from dr_models.storage.files import atomic
 from dr_models.training.folder import training_samples
 
 

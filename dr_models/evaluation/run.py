@@ -14,8 +14,8 @@ from dr_models.evaluation.card import write_card
 from dr_models.evaluation.export import freeze
 from dr_models.evaluation.metrics import Evaluation, evaluate_network
 from dr_models.evaluation.report import metrics_table, training_verdict, write_report
-from dr_models.files import write_json
 from dr_models.models.checkpoint import SavedModel
+from dr_models.storage.files import write_json
 from dr_models.training.devices import choose_accelerator
 from dr_models.training.folder import RunFolder, single_values
 

@@ -10,12 +10,12 @@ import torch
 
 from dr_models.compendium.matrix import GeneScaling
 from dr_models.errors import UserError
-from dr_models.files import atomic
 from dr_models.models.ranger import BETAS, EPS
 from dr_models.networks.base import Network
 from dr_models.networks.registry import restore_network
 from dr_models.numerics.scaler import Scaler
 from dr_models.storage.disk import writing
+from dr_models.storage.files import atomic
 
 FORMAT_VERSION = 2
 

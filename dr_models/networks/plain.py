@@ -8,7 +8,7 @@ from dr_models.networks.base import AffineOutputNetwork
 from dr_models.networks.layers import hidden_layers, mlp
 
 
-class PlainAutoencoder(AffineOutputNetwork):
+class PlainNetwork(AffineOutputNetwork):
     """The decoder mirrors the encoder; the latent and output layers are linear."""
 
     def __init__(self, n_genes: int, n_latent: int, hidden: Sequence[int], activation: str = "gelu") -> None:

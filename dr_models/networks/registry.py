@@ -11,7 +11,7 @@ from dr_models.errors import UserError
 from dr_models.imports import import_named
 from dr_models.networks.base import Network
 from dr_models.networks.linear import Mixture, Orthogonal
-from dr_models.networks.plain import PlainAutoencoder
+from dr_models.networks.plain import PlainNetwork
 from dr_models.networks.programs import Programs
 from dr_models.networks.residual import ResidualAutoencoder
 from dr_models.networks.variational import VariationalOnAxes, VariationalOnGenes
@@ -19,7 +19,7 @@ from dr_models.networks.variational import VariationalOnAxes, VariationalOnGenes
 _BUILT_IN: dict[str, type[Network]] = {
     "orthogonal": Orthogonal,
     "mixture": Mixture,
-    "plain": PlainAutoencoder,
+    "plain": PlainNetwork,
     "programs": Programs,
     "residual": ResidualAutoencoder,
     "variational": VariationalOnAxes,

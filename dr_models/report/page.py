@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 from jinja2 import Environment, PackageLoader
 
-from dr_models.files import write_text
+from dr_models.storage.files import write_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -11,8 +11,8 @@ import numpy as np
 from filelock import FileLock
 from numpy.typing import DTypeLike
 
-from dr_models.files import atomic, remove_drafts
 from dr_models.storage.disk import checksum, writing
+from dr_models.storage.files import atomic, remove_drafts
 
 log = logging.getLogger(__name__)
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from dr_models.errors import UserError
-from dr_models.files import atomic
 from dr_models.storage.disk import checksum, writing
+from dr_models.storage.files import atomic
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from dr_models.files import write_table
+from dr_models.storage.files import write_table
 
 # Scores can be compared only between trials that agree in these.
 _GROUP = ["model", "size", "validation_rows"]

@@ -16,8 +16,8 @@ import torch
 from filelock import FileLock, Timeout
 
 from dr_models.errors import UserError
-from dr_models.files import write_json
 from dr_models.numerics.ranks import Ranks
+from dr_models.storage.files import write_json
 from dr_models.training.components import TARGET
 from dr_models.training.devices import Devices
 from dr_models.training.folder import RUNS

@@ -19,9 +19,9 @@ from dr_models.compendium.splits import Part
 from dr_models.compendium.survey import Survey
 from dr_models.encoder import samples
 from dr_models.errors import UserError
-from dr_models.files import as_plain_text, atomic, remove_drafts, write_json, write_table, write_text
 from dr_models.models.checkpoint import SavedModel, read_checkpoint
 from dr_models.storage.disk import checksum, writing
+from dr_models.storage.files import as_plain_text, atomic, remove_drafts, write_json, write_table, write_text
 
 RUNS = Path("checkpoints")
 _SETTINGS, _SPLIT, _DATA = "config.yaml", "split.tsv", "data.json"

@@ -15,12 +15,12 @@ from pytorch_lightning.loggers import TensorBoardLogger
 
 from dr_models.compendium.datamodule import CompendiumDataModule
 from dr_models.errors import UserError
-from dr_models.files import write_json
 from dr_models.models.base import EncoderModel
 from dr_models.models.catalogue import model_name
 from dr_models.models.direct import DirectModel
 from dr_models.models.gradient import GradientModel
 from dr_models.storage.disk import writing
+from dr_models.storage.files import write_json
 from dr_models.training.checkpoints import RunCheckpoints
 from dr_models.training.components import Component
 from dr_models.training.devices import is_launched_rank

@@ -16,7 +16,7 @@ from dr_models.cli.settings import compose_settings
 from dr_models.data.simulate import Simulation
 from dr_models.encoder.activity import FILE, Activity
 from dr_models.encoder.frozen import FrozenEncoder
-from dr_models.networks.plain import PlainAutoencoder
+from dr_models.networks.plain import PlainNetwork
 
 
 def random_problem(seed, n_latents=20, n_genes=1700, n_sets=60):
@@ -86,7 +86,7 @@ def test_the_order_of_tied_genes_names_nothing():
 
 def test_attributions_are_the_decoders_mean_slopes():
     torch.manual_seed(0)
-    network = PlainAutoencoder(30, 4, [16]).double().requires_grad_(False)
+    network = PlainNetwork(30, 4, [16]).double().requires_grad_(False)
     references = np.random.default_rng(0).normal(size=(5, 4))
     slopes = torch.stack([torch.func.jacrev(network.decode)(row) for row in torch.tensor(references)])
     torch.testing.assert_close(attributions(network, references, np.full(4, 1e-4)), slopes.mean(0).T)

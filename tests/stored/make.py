@@ -1,4 +1,4 @@
-"""Write the example runs of a new format, on the simulated compendium of format 1.
+"""Write the example runs and predictor of a new format, on the simulated compendium of format 1.
 
 python tests/stored/make.py tests/stored/2
 """
@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from dr_models import load_encoder, read_expression
+from dr_models import fit_predictor, load_encoder, read_expression
 from dr_models.cli.settings import compose_settings
 from dr_models.evaluation.run import evaluate_run
 from dr_models.training.run import train
@@ -41,4 +41,10 @@ if __name__ == "__main__":
             shutil.rmtree(run / "logs")
             for unwanted in ("report.html", ".lock"):
                 (run / unwanted).unlink(missing_ok=True)
+        study = read_expression("compendium.h5")
+        labels = np.where(study.iloc[:, 0] > study.iloc[:, 0].median(), "case", "control")
+        predictor = fit_predictor(
+            "compendium.h5", "predictor", labels=labels, encoder="checkpoints/ae/encoder"
+        )
+        predictor.predict(study)[["sample", "p_case"]].to_csv("predictions.tsv", sep="\t", index=False)
         shutil.rmtree(".dr_models_cache")

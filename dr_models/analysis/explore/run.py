@@ -19,8 +19,8 @@ from dr_models.data.sources import Source
 from dr_models.data.study import StudyReader
 from dr_models.encoder.frozen import FrozenEncoder
 from dr_models.errors import UserError, examples
-from dr_models.files import write_table
 from dr_models.report.page import Report
+from dr_models.storage.files import write_table
 
 log = logging.getLogger(__name__)
 

@@ -14,7 +14,7 @@ from dr_models.analysis.interpret.report import write_report
 from dr_models.analysis.interpret.weights import gene_weights, top_genes
 from dr_models.encoder.activity import Activity
 from dr_models.encoder.frozen import FrozenEncoder
-from dr_models.files import write_table
+from dr_models.storage.files import write_table
 
 log = logging.getLogger(__name__)
 

@@ -17,8 +17,8 @@ from dr_models.encoder.folder import CONFIG, WEIGHTS
 from dr_models.encoder.frozen import FrozenEncoder
 from dr_models.encoder.sketch import Sketch
 from dr_models.errors import UserError
-from dr_models.files import as_plain_text, check_output_folder
 from dr_models.numerics.logistic.paths import LinearModel
+from dr_models.storage.files import as_plain_text, check_output_folder
 from dr_models.storage.folder import FolderFormat
 
 MODEL, ENCODER, COEFFICIENTS, HELD_OUT = (

@@ -9,7 +9,7 @@ import torch
 from torch.nn.functional import mse_loss
 from torch.optim.adam import adam
 
-from dr_models.networks.plain import PlainAutoencoder
+from dr_models.networks.plain import PlainNetwork
 
 _ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 5e-4}
 _ADAM |= {"fused": True, "amsgrad": False, "maximize": False}
@@ -18,7 +18,7 @@ _PATIENCE = 6  # rounds
 _MAX_ROUNDS = 150
 
 
-def fit_network(rows: np.ndarray, n_latent: int, n_hidden: int, seed: int) -> PlainAutoencoder:
+def fit_network(rows: np.ndarray, n_latent: int, n_hidden: int, seed: int) -> PlainNetwork:
     """Minimise the squared error of reconstructing rows whose mean square is 1.
 
     The network soon overfits a small study. So a trial run, watched on a fifth of the rows,
@@ -36,11 +36,11 @@ def fit_network(rows: np.ndarray, n_latent: int, n_hidden: int, seed: int) -> Pl
     return network.double().requires_grad_(False)
 
 
-def _train(inputs: torch.Tensor, n_latent: int, n_hidden: int, seed: int) -> Iterator[PlainAutoencoder]:
+def _train(inputs: torch.Tensor, n_latent: int, n_hidden: int, seed: int) -> Iterator[PlainNetwork]:
     """Train on all rows at once, without end, yielding the network after each round."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        network = PlainAutoencoder(inputs.shape[1], n_latent, [n_hidden], "tanh")
+        network = PlainNetwork(inputs.shape[1], n_latent, [n_hidden], "tanh")
     # Wider layers need smaller steps, or the first few saturate the sigmoids.
     rate = min(0.02, 0.2 / inputs.shape[1] ** 0.5)
     # Adam's function, because making any Optimizer imports torch's compiler, which takes a second.

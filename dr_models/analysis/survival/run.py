@@ -19,8 +19,8 @@ from dr_models.analysis.survival.validation import (
     validate,
     with_available_models,
 )
-from dr_models.files import write_table
 from dr_models.report.page import Report
+from dr_models.storage.files import write_table
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ from filelock import FileLock, Timeout
 
 from dr_models.data.compendium import Compendium, open_compendium
 from dr_models.errors import UserError
-from dr_models.files import check_output_file
+from dr_models.storage.files import check_output_file
 
 log = logging.getLogger(__name__)
 

@@ -7,8 +7,8 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
-from dr_models.files import atomic
 from dr_models.storage.disk import checksum, writing
+from dr_models.storage.files import atomic
 
 log = logging.getLogger(__name__)
 
