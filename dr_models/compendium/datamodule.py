@@ -26,7 +26,7 @@ class CompendiumDataModule(LightningDataModule):
     Parameters
     ----------
     data : path, DataFrame, AnnData or None
-        A compendium, or anything that `load_study` takes or returns. None is the built-in simulated compendium.
+        A compendium, or anything that `load_study` takes or returns. None is the built-in simulated one.
     split : {"sample", "study"}
         What is held out. Either way, a patient's samples and the copies of a sample stay together.
     validation, test : float

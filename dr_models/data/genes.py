@@ -108,7 +108,11 @@ def _comparable(given: tuple[str, ...], genes: tuple[str, ...]) -> tuple[pd.Inde
         present = pd.Index(gene_keys(_gene_names(given, genes)))
     # Genes that differ only in case, as some of the fly's do, are told apart by their exact names.
     clashes = wanted[wanted.duplicated()]
-    return present.where(~present.isin(clashes), given), wanted.where(~wanted.isin(clashes), genes)
+    sides = [(present, given), (wanted, genes)]
+    ours, theirs = (
+        pd.Index(np.where(keys.isin(clashes), np.array(ids, object), keys)) for keys, ids in sides
+    )
+    return ours, theirs
 
 
 def has_genes(given: Iterable[object], genes: Iterable[object]) -> np.ndarray:

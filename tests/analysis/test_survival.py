@@ -151,7 +151,9 @@ def test_the_command_keeps_an_earlier_result(tmp_path, cli):
 def two_columns(clinical, death="days_to_death", follow_up="days_to_last_follow_up"):
     dead, days = clinical["status"] == 1, (clinical["time"] * 300).round() + 2
     table = pd.DataFrame({"status": np.where(dead, "Dead", "Alive"), death: days.where(dead)})
-    return table.assign(**{follow_up: days.mask(dead, days // 2)}).fillna("'--"), days
+    return table.assign(**{follow_up: days.mask(dead, days // 2)}).map(
+        lambda x: "'--" if pd.isna(x) else x
+    ), days
 
 
 @pytest.mark.parametrize(

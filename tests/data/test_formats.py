@@ -132,7 +132,7 @@ def test_real_text_files_agree_with_pandas(shared, name, rows):
 
 def test_real_binary_files_and_annotations(shared):
     folder = shared / "data/formats"
-    expected = pd.read_excel(folder / "gene_expression.xlsx", index_col=0).T
+    expected = pd.read_excel(folder / "gene_expression.xlsx", index_col=0, engine="openpyxl").T
     np.testing.assert_array_equal(read_expression(folder / "gene_expression.xlsx"), expected)
 
     cells = pytest.importorskip("anndata").read_h5ad(folder / "10x_pbmc68k_reduced.h5ad")

@@ -70,7 +70,7 @@ def test_labels_that_only_count_their_rows_go_by_position(logs):
 
 def test_genes_with_odd_names_stay(logs):
     odd = ["5S_rRNA", "AC012345.1", "RP11-34P13.7", "OS9", "Y_RNA", "REST", "SET", "snoU13"]
-    table = logs.iloc[:, :-8].join(logs.iloc[:, -8:].set_axis(odd, axis=1).add_suffix(""), rsuffix="x")
+    table = logs.set_axis([*logs.columns[:-8], *odd], axis=1)
     assert load_study(table).expression.shape == (6, 300)
 
 
