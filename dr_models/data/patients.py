@@ -18,9 +18,33 @@ NO_COLUMN = "none"  # as the name of the patients' column: use none of the table
 _PERSON = re.compile(
     r"u?(patient|subject|subj|donor|individual|participant|person|volunteer|animal|mouse)s?(id)?"
 )
-_MAYBE_PERSON = {"case", "cases", "caseid", "pat", "pt", "pid", "indiv", "submitter"}
-_ID_WORDS = {"id", "ids", "identifier", "number", "num", "no", "nr", "code", "name", "barcode", "uuid"}
-_FILLERS = {"characteristics", "factor", "value", "comment", "ch1", "refinebio", "blood", "tissue", "study"}
+_MAYBE_PERSON = {"case", "cases", "caseid", "pat", "pt", "pid", "ptid", "mrn", "indiv", "submitter"}
+_ID_WORDS = {
+    "id",
+    "ids",
+    "identifier",
+    "number",
+    "num",
+    "no",
+    "nr",
+    "code",
+    "name",
+    "barcode",
+    "uuid",
+    "alias",
+}
+_FILLERS = {
+    "characteristics",
+    "factor",
+    "value",
+    "comment",
+    "ch1",
+    *"0123456789",
+    "refinebio",
+    "blood",
+    "tissue",
+    "study",
+}
 _OTHER_IDS = {"sample", "specimen", "visit", "group", "of"}
 # Where several characteristics share a cell, as in ARCHS4: "tissue: liver, donor id: 7".
 _IN_TEXT = re.compile(r"(?:^|[;,\t-])\s*([\w ]+):\s*(.*?)(?=\s*[;,\t-]\s*[A-Za-z][\w ]*:|\s*$)")

@@ -106,6 +106,8 @@ def detect_scale(frame: pd.DataFrame, source: str, recorded: str = "auto") -> st
     may_be_reads = not (frame.attrs.get(FROM_ARRAY) or (values < 0).any())
     if may_be_reads and n_zeros and n_whole == n_values and not _are_rounded_logs(values):
         return "counts"
+    if may_be_reads and n_zeros and np.allclose(np.nansum(_some(values), axis=1), 1e4, rtol=1e-4):
+        return "counts"  # scanpy's and Seurat's 10,000 a sample, which are as low as logarithms
     if looks_logged(values):
         refuse_mixed_scales(frame, "log2", source)
         return recorded if recorded in _BASES else _base(values)
@@ -163,7 +165,9 @@ def _base(logs: np.ndarray) -> str:
     from_zero = [sample for sample in _some(logs) if np.fmin.reduce(sample) == 0]
     are_low = np.nanmax(logs, initial=0) < math.log(_MILLION) and looks_shrunk(logs)
     for scale, base in _BASES.items():
-        if 2 * sum(_is_scaled_counts(base**sample - 1) for sample in from_zero) > len(_some(logs)):
+        if 2 * sum(
+            _is_scaled_counts(base ** sample.clip(max=_HIGHEST_LOG) - 1) for sample in from_zero
+        ) > len(_some(logs)):
             return scale
         if are_low and _is_per_million(base ** logs.astype(float) - 1, 0.02):
             return scale

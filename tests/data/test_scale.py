@@ -59,6 +59,12 @@ def test_values_per_million_stay_as_they_are_even_for_some_genes(counts, log2_cp
     np.testing.assert_allclose(load_study(2**expected - 1).expression, expected, atol=1e-9)
 
 
+def test_counts_per_ten_thousand_are_no_logarithms(counts, log2_cpm):
+    np.testing.assert_allclose(
+        load_study(counts.div(counts.sum(axis=1), axis=0) * 1e4).expression, log2_cpm(counts)
+    )
+
+
 def test_whole_numbered_logs_are_no_counts(counts, log2_cpm):
     assert load_study(log2_cpm(counts).round()).scale == "log2"
 

@@ -96,6 +96,11 @@ def test_statistics_are_no_samples(write, logs, others):
         read_expression(write("a.tsv", statistics))
 
 
+def test_samples_with_names_like_statistics_or_people_stay(write, logs):
+    names = ["stat_1", "Reference", "Mouse", "Individual", "GC_1", "SD_2"]
+    assert list(read_expression(write("a.tsv", logs.set_axis(names))).index) == names
+
+
 def test_p_values_under_any_name_stop(write, logs):
     logs.iloc[1] = np.random.default_rng(0).random(300)
     with pytest.raises(UserError, match="S1 lie between 0 and 1"):

@@ -9,17 +9,17 @@ import numpy as np
 
 from dr_models.data import hgnc
 from dr_models.data.patients import is_patient_column
-from dr_models.data.text import matching, name_key
+from dr_models.data.text import matching, name_key, words
 
 # Column names, as `name_key` leaves them, that describe a row even if they hold numbers.
 GENE_FIELD = re.compile(
     r"(gene|probe|probeset|transcript|feature|target|entrez|entrezgene|ensembl|ensemblgene|hugo|hgnc)s?"
     r"(id|name|symbol|title|length|type|biotype|chr|start|end|strand)?(\(s\))?|idref|identifier|symbol|chr|chrom"
-    r"|chromosome|reference|strand|start|end|width|(eff|effective|exon)?length|gccontent"
+    r"|chromosome|strand|start|end|width|(eff|effective|exon)?length|gccontent"
     r"|(start|end)(position|pos)|chromosomename|(percentage)?(gene)?gc(content|percent)|genelength\w*|basepairs"
     r"|exoncount|taxid|geneid\w+"
 )
-SAMPLE_FIELD = re.compile(r"(sample|study)s?(id|name|type)?|cellid|geoaccession")
+SAMPLE_FIELD = re.compile(r"(sample|patient|subject|donor|study)s?(id|name|type)?|cellid|geoaccession")
 # These are annotations where the rows are samples, but may name a sample where they are genes.
 TRAITS = (
     "label|class|group|condition|batch|age|sex|gender|time|status|event|tissue|diagnosis|treatment|replicate"
@@ -35,9 +35,10 @@ GENE_ID = re.compile(
 
 # Results of DESeq2, edgeR and limma, summaries, and what array software adds to a signal.
 _STATISTIC = (
-    r"(?i)(^|[^a-z0-9])(base.?(mean.?|var)|log.?2?.?(fold.?change|fc|cpm)|fold.?change|lfc.?se|ave.?expr|stat|mean"
+    r"(?i)(^|[^a-z0-9])(base.?(mean.?|var)|log.?2?.?(fold.?change|fc|cpm)|lfc.?se|ave.?expr|mean"
     r"|average|dispersion|disp(geneest|fit|map)|max.?cooks|log10.?\(?p\w*|detection|abs.call|avg.nbeads"
     r"|bead.std(err|ev)|array.stdev|narrays|(min|max).signal)([^a-z0-9]|$)|^(ci\.[lr]|sd|fc|gc|total|weight)$"
+    r"|fold.?change|(^|[_.])stat([_.][a-z]|$)"
 )
 _P_VALUE = r"(?i)p.?val|p.?adj|adj.?p|[qs].?val|fdr|det.?p|^p$"
 # Short names that are a statistic only after one of these: a sample may well be called B.
@@ -52,7 +53,9 @@ def is_trait(column: str) -> bool:
 def is_annotation(column: str) -> bool:
     """Whether a column of this name holds no expression values, even if it holds numbers."""
     key = name_key(column)
-    named = GENE_FIELD.fullmatch(key) or SAMPLE_FIELD.fullmatch(key) or is_patient_column(column)
+    named = GENE_FIELD.fullmatch(key) or SAMPLE_FIELD.fullmatch(key)
+    # A sample may be called Mouse or Individual.
+    named = named or (is_patient_column(column) and (len(words(column)) > 1 or key.endswith("id")))
     return key in ("id", "name", "description") or bool(named)
 
 
@@ -70,7 +73,7 @@ def find_statistics(columns: Sequence[str], values: np.ndarray) -> np.ndarray:
     """Which columns, of a table with a row for each gene, hold test statistics or quality figures."""
     found = matching(columns, _STATISTIC)
     if (named := matching(columns, _P_VALUE)).any():  # FDR_1 may be a first-degree relative
-        found[named] |= ~(values[:1000, named] > 1).any(axis=0)
+        found[named] |= ~((values[:1000, named] > 1).any(axis=0) & matching(columns, r"\d$")[named])
     if found.any():
         keys = list(map(name_key, columns))
         found |= [before in _SHORT_STATISTICS.get(key, ()) for before, key in pairwise(["", *keys])]

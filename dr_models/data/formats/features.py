@@ -18,6 +18,7 @@ _RECORD = re.compile(
     r"|(os|dss|dfs|dfi|pfs|pfi|rfs|efs|dmfs|fu|surv)(time|stat(us)?|event)?|days?|weeks?|months?|years?"
     r"|follow(up)?|grade|stage|score|purity|bmi|weight|height|smok(er|ing)|dose|cohort|cluster|subtype|target"
     r"|reads?|depth|lib(rary)?|libsize|size|counts?|rin|pmi|lane|plate|pct|percent|fraction|tmb|timepoint"
+    r"|individual|participant|person|mouse|animal"
 )
 _QUALIFIER = re.compile(r"total|mapped|tumou?r|overall|vital|drug|at|to|of|last|up|free|n|mt|factor|\d+")
 _MAY_BE_RECORD = rf"(?i)(^|[^a-z0-9])({_RECORD.pattern})([^a-z0-9]|$)|(?-i:[a-z][A-Z][a-z])"

@@ -135,7 +135,7 @@ def one_measure(columns: list[str]) -> tuple[list[int], list[str]]:
         if parts := next(filter(None, (pattern.fullmatch(name) for pattern in _SAMPLE_AND_MEASURE)), None):
             found.setdefault(name_key(parts["measure"]), {})[at] = parts["sample"]
     best = next((found[measure] for measure in MEASURES if measure in found), {})
-    is_repeated = sum(set(samples.values()) == set(best.values()) for samples in found.values()) > 1
+    is_repeated = sum(not set(samples.values()).isdisjoint(best.values()) for samples in found.values()) > 1
     if is_repeated or "avgsignal" in found:
         return list(best), list(best.values())
     return list(range(len(columns))), columns
