@@ -17,9 +17,9 @@ from dr_models.models.catalogue import MODELS
 from dr_models.storage.cache import Cache
 from dr_models.sweeps.rank_by import RankBy
 from dr_models.training.components import TARGET
-from dr_models.training.folder import RUNS
+from dr_models.training.folder import RUNS, RunFolder
 from dr_models.training.run import train
-from dr_models.training.settings import TrainSettings
+from dr_models.training.settings import SPLIT_SETTINGS, TrainSettings
 
 
 def train_encoder(
@@ -45,12 +45,17 @@ def train_encoder(
     Encoder
         As `load_encoder` gives it. The run's metrics.json and report.html lie beside `frozen.folder`.
     """
+    model = next((key for key, built_in in MODELS.items() if model is built_in), model)
     config = _recipe(settings.pop("recipe", None), model)
+    if settings.get("logger") is True:  # Lightning's word for its default
+        del settings["logger"]
+    if settings.get("resume") and (RUNS / str(name) / "config.yaml").is_file():
+        _take_over(config, RunFolder(RUNS / str(name)).settings())
     for key in (field.name for field in fields(TrainSettings) if field.name in settings):
         value = settings.pop(key)
-        if key in config and not isinstance(value, Mapping):
+        if (is_group := isinstance(config.get(key), dict)) and not isinstance(value, Mapping):
             raise UserError(f"{key} is {value!r}. Give its settings as a dictionary.")
-        config[key] = {**config[key], **value} if key in config else value
+        config[key] = {**config[key], **value} if is_group else value
     config["data"] |= {f.name: settings.pop(f.name) for f in fields(DataSettings) if f.name in settings}
     config["model"] |= settings
     cache = checks.typed(DataSettings, config["data"], "data.").cache
@@ -60,6 +65,14 @@ def train_encoder(
     if not checked.rank_by:  # which evaluates it
         evaluate_run(run, cache, accelerator=checked.trainer.accelerator)
     return load_encoder(run / "encoder")
+
+
+def _take_over(config: dict[str, Any], earlier: dict[str, Any]) -> None:
+    """A resumed run keeps the settings that are not given again. Its class, if it has one, must be."""
+    config["model"] |= {key: value for key, value in earlier["model"].items() if key not in ("name", TARGET)}
+    config["data"] |= {key: earlier["data"][key] for key in SPLIT_SETTINGS}
+    config["trainer"]["max_epochs"] = earlier["trainer"]["max_epochs"]
+    config |= {key: earlier[key] for key in ("seed", "init_from")}
 
 
 def _recipe(recipe: str | None, model: str | type) -> dict[str, Any]:

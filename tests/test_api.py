@@ -125,3 +125,12 @@ def test_the_optimizer_is_a_setting(fit):
     runs = {name: fit("ae_plain", f"model.optimizer={name}", name=name) for name in ("adamw", "sgd")}
     states = {name: run.load("last")["optimizer_states"][0]["state"][0].keys() for name, run in runs.items()}
     assert states == {"adamw": {"step", "exp_avg", "exp_avg_sq"}, "sgd": {"momentum_buffer"}}
+
+
+def test_resuming_keeps_the_settings_and_a_class_gets_its_recipe(compendium):
+    cpu = {"accelerator": "cpu"}
+    given = {"n_latent": 4, "hidden": [8], "seed": 3, "recipe": "paper", "logger": True}
+    train_encoder(compendium, dr_models.AdversarialVAE, "run", trainer=cpu | {"max_epochs": 1}, **given)
+    encoder = train_encoder(compendium, "avae", "run", resume=True, trainer=cpu | {"max_epochs": 2})
+    assert encoder.frozen.config["architecture"]["name"] == "variational_on_genes"
+    assert RunFolder(Path("checkpoints/run")).load("last")["epoch"] == 2

@@ -5,6 +5,7 @@ import resource
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import h5py
@@ -91,6 +92,32 @@ def test_an_interrupted_overwrite_leaves_the_earlier_predictor(tmp_path, monkeyp
     assert {file: file.read_bytes() for file in folder.iterdir()} == before and list(tmp_path.iterdir()) == [
         folder
     ]
+
+
+@pytest.mark.parametrize("failing", [0, 1, 4, 7, None])
+def test_overwriting_moves_all_files_or_none_and_never_the_folder(tmp_path, monkeypatch, failing):
+    fit_predictor(study(1), tmp_path, **QUICK)
+    before, replace, calls = load_predictor(tmp_path).mean, Path.replace, iter(range(99))
+
+    def interrupted(source, target):
+        if next(calls) == failing:
+            raise KeyboardInterrupt
+        return replace(source, target)
+
+    monkeypatch.setattr(Path, "replace", interrupted)
+    with (tmp_path / "job.log").open("w") as log, suppress(KeyboardInterrupt):
+        fit_predictor(study(2), tmp_path, overwrite=True, **QUICK)
+        log.write("done")
+    assert np.array_equal(load_predictor(tmp_path).mean, before) == (failing is not None)
+    assert (tmp_path / "job.log").read_text() == "done" * (failing is None) and len(
+        list(tmp_path.iterdir())
+    ) == 5
+
+
+def test_appended_frames_are_studies_of_their_own(tmp_path):
+    for seed in (1, 2):
+        prepare_compendium(study(seed), tmp_path / "c.h5", append=seed > 1)
+    assert open_compendium(tmp_path / "c.h5").samples["study"].unique().tolist() == ["study1", "study2"]
 
 
 def test_a_predictors_tables_may_be_edited_and_its_sketch_may_not(tmp_path):

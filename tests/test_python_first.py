@@ -59,6 +59,15 @@ def test_the_whole_job_runs_from_an_anndata(data, tmp_path, monkeypatch):
     np.testing.assert_allclose(pd.read_csv("results/results.tsv", sep="\t")["mcc"], scores["mcc"])
 
 
+def test_a_loaded_study_serves_as_a_source(data, tmp_path):
+    study = load_study(data, label="disease")
+    assert fit_predictor(study, repeats=1, penalty="ridge").summary["n_patients"] == 20
+    made = prepare_compendium(study, tmp_path / "c.h5", samples=data.obs[:9])
+    np.testing.assert_allclose(
+        load_study(made).expression[study.expression.columns], study.expression[:9], rtol=1e-6
+    )
+
+
 def test_without_an_output_nothing_is_written(data, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     frame, labels = data.to_df(), data.obs["disease"]

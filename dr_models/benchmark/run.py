@@ -92,7 +92,7 @@ def run_benchmark(
     """
     options = take_options(settings, others=[field.name for field in fields(BenchmarkSettings)])
     protocol = BenchmarkSettings(**settings)
-    encoders = [encoders] if isinstance(encoders, str | PathLike) else encoders
+    encoders = encoders if isinstance(encoders, list | tuple) else [encoders]
     folders = [
         Path(each.frozen.folder if hasattr(each, "frozen") else each).expanduser() for each in encoders
     ]

@@ -26,7 +26,7 @@ class Store:
     def records(self, key: str) -> Records:
         found: Records = {}
         for file in sorted((self.folder / key).glob("runs-*.json")):
-            with suppress(ValueError):
+            with suppress(ValueError, TypeError):
                 found |= json.loads(file.read_bytes())
         return found
 

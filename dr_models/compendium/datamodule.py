@@ -89,6 +89,9 @@ class CompendiumDataModule(LightningDataModule):
         if self.trainer and self.trainer.strategy.root_device != self.device:
             self.device = self.trainer.strategy.root_device
             self.use_scaling(self._scaling)
+        # Callbacks are set up before the model is, and those such as WeightAveraging need its network.
+        if prepare := getattr(self.trainer and self.trainer.lightning_module, "prepare", None):
+            prepare(self)
 
     def train_dataloader(self) -> Batches:
         batching, rows = self._batching(), self.matrix.indices(Part.TRAINING)

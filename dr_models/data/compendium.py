@@ -193,7 +193,8 @@ class _FirstFailure:
 
 def _copy_additions(path: Path, file: h5py.File) -> None:
     with open_hdf5(path) as earlier:
-        file.attrs.update(earlier.attrs)
+        for name in ("/", *(earlier.keys() & file.keys())):
+            file[name].attrs.update({**earlier[name].attrs, **file[name].attrs})
         for name in (additions := sorted(earlier.keys() - _DATASETS)):
             earlier.copy(name, file)
     if additions:
@@ -245,13 +246,13 @@ def write_compendium(
     if probes:
         labels["probes"] = list(probes.items())
     with atomic(path) as draft, create_hdf5(draft, path) as file:
-        if earlier:
-            _copy_additions(earlier.path, file)
         file.attrs["format_version"] = FORMAT_VERSION
         file["notes"] = json.dumps(dict(notes or {}))
         for name, values in labels.items():
             file.create_dataset(name, data=np.asarray(values, dtype=object), dtype=h5py.string_dtype())
         writer = CompendiumWriter(file, (len(samples), len(genes)))
         yield writer
+        if earlier:
+            _copy_additions(earlier.path, file)
         if writer.n_written != len(samples):
             raise RuntimeError(f"{writer.n_written} rows were written for {len(samples)} samples")

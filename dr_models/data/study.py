@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Protocol
@@ -128,6 +128,13 @@ class StudyReader:
         columns: Sequence[str] = (),
         one_of_many: bool = False,
     ) -> None:
+        if isinstance(source, Study):  # read again, for other genes or classes
+            table = source.annotations.assign(patient=source.patients)
+            labels = table if options.labels is None else with_table(table, options.labels, ())
+            source, options = (
+                source.expression,
+                replace(options, labels=labels.rename_axis("sample"), scale="log2"),
+            )
         self.options, self._one_of_many = options, one_of_many
         patient = [] if options.patient in (None, NO_COLUMN) else [str(options.patient)]
         self._needed = list(dict.fromkeys([options.label or "label", *columns, *patient]))

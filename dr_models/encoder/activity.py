@@ -63,8 +63,14 @@ class Activity:
 
         `blur` is for format 1, whose references were single samples.
         """
-        is_public = np.array([bool(accession(sample)) for sample, _ in self.samples])
-        is_crowd = np.array([size >= _CROWD for _, size in self.studies])
+        ids = [
+            accession(sample) or "" for sample, _ in self.samples
+        ]  # and nothing that follows it in the name
+        is_public, sizes = np.array(ids) != "", np.array([size for _, size in self.studies])
+        is_crowd = sizes >= _CROWD
+        # The mean of all, less those of the studies shown, is that of the others, which must be a crowd too.
+        if 0 < sizes[~is_crowd].sum() < _CROWD:
+            is_crowd[np.where(is_crowd, sizes, np.inf).argmin()] = False
         return replace(
             self,
             references=_crowd_means(self.references) if blur else self.references,
@@ -73,7 +79,7 @@ class Activity:
             study_rows=np.where(is_crowd[self.study_rows], self.study_rows, is_crowd.argmin()),
             study_values=np.where(is_crowd[self.study_rows], self.study_values, np.nan),
             samples=[
-                each if shown else ("", "") for each, shown in zip(self.samples, is_public, strict=True)
+                (name, study if name else "") for name, (_, study) in zip(ids, self.samples, strict=True)
             ],
             studies=[each if shown else ("", 0) for each, shown in zip(self.studies, is_crowd, strict=True)],
         )

@@ -194,19 +194,25 @@ class EncoderModel(LightningModule):
         path = self._trainer and self.trainer.ckpt_path
         verify_checksums(path)
         upgrade(checkpoint, path or "The checkpoint")
+        if (name := checkpoint["architecture"]["name"]) != self._first_plan(
+            (2**16, len(checkpoint["genes"]))
+        )["name"]:
+            raise UserError(
+                f"The checkpoint holds a {name} network, which is not that of {type(self).__name__}."
+            )
         self.restore(SavedModel(checkpoint))
         fit_loop = self.progress.as_loop_state(checkpoint["global_step"])
         checkpoint["loops"] = {"fit_loop": fit_loop, "validate_loop": {}, "test_loop": {}, "predict_loop": {}}
         if path and (data := self.trainer.datamodule):  # type: ignore[attr-defined]
-            data.batching = None  # it was made for the network that has just been replaced
+            data.batching = None  # it was made for the weights that have just been replaced
             self.prepare(data)
 
     def restore(self, saved: SavedModel) -> None:
-        self.architecture, self.network, self.scaling = (
-            saved["architecture"],
-            saved.network(),
-            saved.scaling(),
-        )
+        if getattr(self, "architecture", None) == saved["architecture"]:  # an optimizer may hold its weights
+            self.network.load_state_dict(saved.network().state_dict())
+        else:
+            self.architecture, self.network = saved["architecture"], saved.network()
+        self.scaling = saved.scaling()
         self.progress, self.details = Progress(**saved["progress"]), saved["details"]
         self.seed = self.seed if saved["seed"] is None else saved["seed"]
 

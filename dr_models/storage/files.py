@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -50,10 +50,7 @@ def atomic(path: Path) -> Iterator[Path]:
     replaced = draft.with_name(f"{draft.name}.old")
     try:
         yield draft
-        for file in draft.rglob("*") if draft.is_dir() else [draft]:
-            if file.is_file():
-                with file.open("r+b") as handle:
-                    os.fsync(handle.fileno())
+        _flush(draft)
         if path.exists():
             shutil.copymode(path, draft)
         if draft.is_dir() and path.is_dir():
@@ -66,6 +63,44 @@ def atomic(path: Path) -> Iterator[Path]:
         _remove(replaced)
     finally:
         _remove(draft)
+
+
+@contextmanager
+def atomic_files(folder: Path, names: Sequence[str]) -> Iterator[Path]:
+    """Yield an empty folder. On success its files replace those `names` in `folder`, all or none of them.
+
+    A name that it lacks is removed. The folder itself and its other files stay, as a job may be using them.
+    """
+    if not folder.is_dir():
+        with atomic(folder) as draft:
+            draft.mkdir()
+            yield draft
+        return
+    work, moves = folder / f"{_DRAFT}{uuid.uuid4().hex[:8]}", []
+    try:
+        (work / "new").mkdir(parents=True)
+        yield work / "new"
+        _flush(work)
+        for number, name in enumerate(dict.fromkeys(names)):
+            for source, target in [(folder / name, work / str(number)), (work / "new" / name, folder / name)]:
+                if source.exists():
+                    target.parent.mkdir(exist_ok=True)
+                    moves.append((source, target))
+                    source.replace(target)
+    except BaseException:
+        for source, target in reversed(moves):
+            if target.exists() and not source.exists():
+                target.replace(source)
+        raise
+    finally:
+        _remove(work)
+
+
+def _flush(draft: Path) -> None:
+    for file in draft.rglob("*") if draft.is_dir() else [draft]:
+        if file.is_file():
+            with file.open("r+b") as handle:
+                os.fsync(handle.fileno())
 
 
 def remove_drafts(folder: Path) -> None:
@@ -91,18 +126,15 @@ def write_json(path: Path, content: Any) -> None:
 
 
 def check_table_name(path: Path) -> None:
-    if path.suffix.lower() in (
-        ".xlsx",
-        ".xls",
-        ".ods",
-        ".h5",
-        ".h5ad",
-        ".json",
-        ".html",
-        ".feather",
-        ".rds",
-        ".pkl",
-    ):
+    is_text = Path(path.name.lower().removesuffix(".gz")).suffix in (
+        "",
+        ".tsv",
+        ".csv",
+        ".txt",
+        ".tab",
+        ".out",
+    )
+    if not is_text and path.suffix.lower() not in (".parquet", ".pq"):
         raise UserError(f"{path}: the extension chooses the format. Use .tsv, .csv or .parquet.")
 
 

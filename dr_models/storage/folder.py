@@ -1,7 +1,6 @@
 """Folders that users keep and share: a JSON manifest with a format version, and files with checksums."""
 
 import json
-import shutil
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from typing import Any
 
 from dr_models.errors import UserError
 from dr_models.storage.disk import checksum, writing
-from dr_models.storage.files import atomic
+from dr_models.storage.files import atomic_files
 
 
 @dataclass(frozen=True)
@@ -35,15 +34,8 @@ class FolderFormat:
         """
         checksums = {name: checksum(data) for name, data in files.items() if name not in editable}
         manifest = {"format_version": self.version, **content, "checksums": checksums}
-        files = {self.manifest: json.dumps(manifest, indent=1, allow_nan=False).encode(), **files}
-        folder, ours = folder.resolve(), {*files, *self.optional}
-
-        def replaced(parent: str, names: list[str]) -> list[str]:
-            return [name for name in names if Path(parent, name).relative_to(folder).as_posix() in ours]
-
-        with writing(folder), atomic(folder) as draft:
-            if folder.is_dir():
-                shutil.copytree(folder, draft, symlinks=True, ignore=replaced)
+        files = {**files, self.manifest: json.dumps(manifest, indent=1, allow_nan=False).encode()}
+        with writing(folder), atomic_files(folder, [*self.optional, *files]) as draft:
             for name, data in files.items():
                 (draft / name).parent.mkdir(parents=True, exist_ok=True)
                 (draft / name).write_bytes(data)

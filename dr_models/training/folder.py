@@ -17,7 +17,7 @@ from safetensors import SafetensorError
 from dr_models.compendium.datamodule import CompendiumDataModule
 from dr_models.compendium.splits import Part
 from dr_models.compendium.survey import Survey
-from dr_models.encoder import samples
+from dr_models.encoder import activity, samples
 from dr_models.errors import UserError
 from dr_models.models.checkpoint import SavedModel, read_checkpoint
 from dr_models.storage.disk import checksum, writing
@@ -25,7 +25,16 @@ from dr_models.storage.files import as_plain_text, atomic, remove_drafts, write_
 
 RUNS = Path("checkpoints")
 _SETTINGS, _SPLIT, _DATA = "config.yaml", "split.tsv", "data.json"
-_RUN_FILES = (_SETTINGS, _SPLIT, _DATA, samples.FILE, "result.json", "metrics.json", "report.html")
+_RUN_FILES = (
+    _SETTINGS,
+    _SPLIT,
+    _DATA,
+    samples.FILE,
+    activity.FILE,
+    "result.json",
+    "metrics.json",
+    "report.html",
+)
 _SWEEP_FILES = ("multirun.yaml", "ranking.tsv", "optimization_results.yaml")
 # What every config.yaml holds, and those who read it rely on.
 _REQUIRED = {

@@ -3,6 +3,7 @@
 import logging
 import sys
 import time
+import traceback
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import asdict, replace
@@ -12,6 +13,7 @@ import torch
 from pytorch_lightning import Trainer
 from pytorch_lightning.callbacks import Checkpoint, TQDMProgressBar
 from pytorch_lightning.loggers import TensorBoardLogger
+from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from dr_models.compendium.datamodule import CompendiumDataModule
 from dr_models.errors import UserError
@@ -75,6 +77,7 @@ def _train(settings: TrainSettings, stack: ExitStack) -> Result:
         logging.getLogger("dr_models").setLevel(logging.ERROR)
     settings = replace(settings, name=trainer.strategy.broadcast(settings.name))  # each may have made one up
     folder = RunFolder(RUNS / settings.name)
+    torch.manual_seed(settings.seed)  # for layers that a model makes beside its network
     model, data = settings.model.make(), CompendiumDataModule(**asdict(settings.data))
     model.seed = settings.seed
     model.trainer = data.trainer = trainer  # they meet before the fit, to be checked and restored
@@ -89,8 +92,16 @@ def _train(settings: TrainSettings, stack: ExitStack) -> Result:
         model.work_folder = folder.path / "ica"
         model.stop_if_asked = lambda: request.stop_if_asked(model.ranks, data.device)
     trainer.callbacks.append(checkpoints := RunCheckpoints(folder, request))  # type: ignore[attr-defined]
-    with writing(folder.path, "Then continue with resume=true."):  # a logger may be the first to fail
-        _fit(trainer, model, data, folder, checkpoints)
+    try:
+        with writing(folder.path, "Then continue with resume=true."):  # a logger may be the first to fail
+            _fit(trainer, model, data, folder, checkpoints)
+    except (MisconfigurationException, RuntimeError, ValueError) as error:
+        if not _is_lightnings_complaint(error):
+            raise
+        advice = (
+            "Correct the trainer's or the callback's setting, and add resume=true or choose another name."
+        )
+        raise UserError(f"Lightning stopped the run: {error}\n{advice}") from error
 
     result = _result(settings, model, time.monotonic() - began)
     if trainer.is_global_zero:
@@ -101,6 +112,12 @@ def _train(settings: TrainSettings, stack: ExitStack) -> Result:
             *(result["validation"]["mse"], result["best_epoch"], folder.evaluate_command()),
         )
     return result
+
+
+def _is_lightnings_complaint(error: Exception) -> bool:
+    """Lightning checks many settings only once a fit runs, and raises errors of the usual kinds."""
+    frame, _ = list(traceback.walk_tb(error.__traceback__))[-1]
+    return frame.f_globals.get("__name__", "").startswith("pytorch_lightning.")
 
 
 def _add_loggers_and_callbacks(trainer: Any, settings: TrainSettings, folder: RunFolder) -> None:

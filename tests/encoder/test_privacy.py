@@ -25,7 +25,7 @@ def content(folder):
 
 def test_no_export_holds_a_private_id_and_overlap_is_still_found(fit, evaluate, altered, tmp_path):
     def rename(values, samples):
-        samples["sample"] = [f"GSM{row}" if row % 2 else f"Jane-{row}" for row in range(len(samples))]
+        samples["sample"] = [f"GSM{row}_Jane" if row % 2 else f"Jane-{row}" for row in range(len(samples))]
 
     study = read_expression(path := altered(rename))
     evaluate(run := fit("ae", f"data.path={path}"))
@@ -57,6 +57,14 @@ def test_a_predictor_does_not_pass_on_what_an_old_encoder_held(tmp_path):
     assert not any(name.encode() in content(tmp_path / "p") for name in study.index)
     assert "fingerprints" not in load_file(tmp_path / "p/encoder/training_samples.safetensors")
     assert load_predictor(tmp_path / "p").predict(study)["seen_by_encoder"].sum() == 40
+
+
+def test_a_tiny_study_cannot_be_had_by_subtraction():
+    studies = np.repeat(["a", "b", "lone"], [20, 30, 1])
+    shown = Activity.measure(
+        [np.random.default_rng(0).normal(size=(51, 3))], np.arange(51), studies
+    ).anonymous()
+    assert shown.studies == [("", 0), ("b", 30), ("", 0)] and np.isnan(shown.study_values).sum() == 2 * 2 * 3
 
 
 def sketched(values):

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 import torch
 from pytorch_lightning import Trainer
-from pytorch_lightning.callbacks import EarlyStopping, ModelCheckpoint
+from pytorch_lightning.callbacks import EarlyStopping, EMAWeightAveraging, LearningRateFinder, ModelCheckpoint
 from pytorch_lightning.loggers import CSVLogger
 
 import dr_models
@@ -152,3 +152,29 @@ def test_the_command_takes_loggers_and_callbacks(fit):
     (snapshot,) = (run.path / "snapshots").iterdir()
     assert Autoencoder.load_from_checkpoint(snapshot).progress.epoch == run.load("last")["epoch"] == 2
     assert Autoencoder.load_from_checkpoint(run.path / "best.ckpt").network.n_latent == 8
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_callbacks_that_copy_or_restore_the_weights_work(compendium, tmp_path):
+    finder = LearningRateFinder(1e-3, 1e-2, num_training_steps=25, early_stop_threshold=None)
+    average = EMAWeightAveraging(decay=0.5)
+    for callback in (finder, average):
+        model = dr_models.PlainAutoencoder(n_latent=8, hidden=[16], batch_size=16, lr=1e-2)
+        trainer = Trainer(
+            accelerator="cpu", max_epochs=4, callbacks=[callback], logger=False, default_root_dir=tmp_path
+        )
+        trainer.fit(model, dr_models.CompendiumDataModule(compendium, cache=tmp_path))
+        scores = [record["validation/mse"] for record in model.progress.history]
+        assert scores[-1] < scores[-3]
+    assert len(list(average._average_model.parameters())) == len(list(model.parameters()))
+    with pytest.raises(dr_models.UserError, match="not that of PCAModel"):
+        dr_models.PCAModel.load_from_checkpoint(trainer.checkpoint_callback.best_model_path)
+
+
+def test_a_setting_that_lightning_refuses_late_is_a_plain_error(fit):
+    stopping = [
+        "+callbacks.stop._target_=pytorch_lightning.callbacks.EarlyStopping",
+        "+callbacks.stop.monitor=typo",
+    ]
+    with pytest.raises(dr_models.UserError, match=r"Lightning stopped.*typo"):
+        fit("ae", *stopping)

@@ -58,7 +58,7 @@ def save_predictor(predictor: Predictor, held_out: pd.DataFrame, folder: Path) -
         "probes": predictor.probes,
     }
     # The folder is made to be shared, so a sample without a public accession goes by its number.
-    ids = [name if accession(name) else f"#{row}" for row, name in enumerate(map(str, held_out["sample"]), 1)]
+    ids = [accession(name) or f"#{row}" for row, name in enumerate(map(str, held_out["sample"]), 1)]
     tables = {COEFFICIENTS: predictor.coefficients(), HELD_OUT: held_out.assign(sample=ids)}
     files = {
         name: as_plain_text(table).to_csv(sep="\t", index=False).encode() for name, table in tables.items()

@@ -3,6 +3,8 @@
 import logging
 import tempfile
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import count
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,8 +15,8 @@ from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
 from dr_models.compendium.prepare import quality
-from dr_models.compendium.prepare.collect import Collection
-from dr_models.compendium.prepare.inputs import Input, SampleTable, list_inputs, read_gene_list
+from dr_models.compendium.prepare.collect import Gathered
+from dr_models.compendium.prepare.inputs import UNNAMED, Input, SampleTable, list_inputs, read_gene_list
 from dr_models.compendium.prepare.output import claimed
 from dr_models.compendium.prepare.scales import refuse_mixed_studies
 from dr_models.compendium.prepare.spool import Spool
@@ -35,7 +37,7 @@ def prepare_compendium(
     output: str | PathLike[str],
     *,
     genes: str | PathLike[str] | Sequence[str] | None = None,
-    samples: str | PathLike[str] | None = None,
+    samples: str | PathLike[str] | pd.DataFrame | None = None,
     min_share: float = 0.8,
     mix_scales: bool = False,
     append: bool = False,
@@ -74,7 +76,7 @@ def prepare_compendium(
         raise UserError(
             "--append keeps the compendium's genes, and --genes would discard some. Pass only one."
         )
-    chosen = SampleTable(Path(samples).expanduser()) if samples else None
+    chosen = None if samples is None else SampleTable(samples)
     with claimed(output, [path for item in listed for path in item.paths], append, overwrite) as earlier:
         summary = _join(listed, output, earlier, genes, chosen, options, min_share, mix_scales)
         summary.log()
@@ -94,28 +96,35 @@ def _join(
 ) -> Summary:
     append = earlier is not None
     wanted = read_gene_list(genes) if genes is not None else None if earlier is None else list(earlier.genes)
-    work = [(item, chosen) for item in inputs]
+    taken = set(earlier.samples["study"]) if earlier else set()
+    free = (name for number in count(1) if (name := f"{UNNAMED}{number}") not in taken)
+    is_unnamed = [item.name == UNNAMED and not item.paths for item in inputs]
+    named = [
+        replace(item, name=next(free)) if unnamed else item
+        for item, unnamed in zip(inputs, is_unnamed, strict=True)
+    ]
+    work = [(item, chosen) for item in named]
     if append:
         work.insert(0, (Input(output, StudyOptions(scale="log2"), name=output.stem), None))
 
     output.parent.mkdir(parents=True, exist_ok=True)
     # Beside the output, because the system's temporary folder is often small.
     with tempfile.TemporaryFile(dir=output.parent, buffering=0) as scratch:
-        collection = Collection(Spool(scratch, output.parent, wanted), wanted or [], len(work))
+        gathered = Gathered(Spool(scratch, output.parent, wanted), wanted or [], len(work))
         with (
             logging_redirect_tqdm([logging.getLogger("dr_models")]),
             tqdm(total=len(work), desc="Reading", bar_format=_BAR, disable=None, leave=False) as progress,
         ):
             for item, table in work:
-                collection.add(item, table, progress)
+                gathered.add(item, table, progress)
         if chosen:
-            chosen.check_used(collection.example_samples)
-        _check_labels_used(collection.tables[append:], options)
-        kept = _choose_genes(collection, genes, wanted is not None, min_share)
+            chosen.check_used(gathered.example_samples)
+        _check_labels_used(gathered.tables[append:], options)
+        kept = _choose_genes(gathered, genes, wanted is not None, min_share)
         notes = dict(earlier.notes) if earlier else {}
-        names = [*notes.get("inputs", []), *(Path(item.path).name for item in collection.inputs[append:])]
+        names = [*notes.get("inputs", []), *(Path(item.path).name for item in gathered.inputs[append:])]
         return _write(
-            collection, kept, output, notes | {"inputs": names, "probe_rule": RULE}, earlier, mix_scales
+            gathered, kept, output, notes | {"inputs": names, "probe_rule": RULE}, earlier, mix_scales
         )
 
 
@@ -127,20 +136,20 @@ def _check_labels_used(tables: Sequence[pd.DataFrame], options: StudyOptions) ->
         raise UserError(f"No input has labels in a column '{options.label}'. Correct --label.")
 
 
-def _choose_genes(collection: Collection, listed: Any, is_fixed: bool, min_share: float) -> np.ndarray:
+def _choose_genes(gathered: Gathered, listed: Any, is_fixed: bool, min_share: float) -> np.ndarray:
     """The places in the spool of the genes to keep: a list's in its order, or else by name."""
-    names, shares = collection.spool.genes, collection.spool.study_shares()
+    names, shares = gathered.spool.genes, gathered.spool.study_shares()
     if is_fixed:
         if not shares.any():
             raise UserError(
                 f"No input has a gene of {listed if isinstance(listed, str | PathLike) else 'the list'}, "
                 f"whose ids look like {examples(names, 3)}. Those of the inputs look like "
-                f"{examples(collection.inputs[0].example_genes)}. Map them with --probes."
+                f"{examples(gathered.inputs[0].example_genes)}. Map them with --probes."
             )
         return np.flatnonzero(shares)
     kept = np.flatnonzero((shares > 0) & (shares >= min_share - 1e-9))
-    if len(kept) < max(0.1 * min(item.n_genes for item in collection.inputs), 1):
-        styles = {tuple(item.example_genes): item.path for item in collection.inputs}
+    if len(kept) < max(0.1 * min(item.n_genes for item in gathered.inputs), 1):
+        styles = {tuple(item.example_genes): item.path for item in gathered.inputs}
         raise UserError(
             f"Only {len(kept)} genes are in {min_share:.0%} of the studies: "
             f"{examples((f'{path} has ids like {examples(ids)}' for ids, path in styles.items()), 4)}. "
@@ -150,34 +159,32 @@ def _choose_genes(collection: Collection, listed: Any, is_fixed: bool, min_share
 
 
 def _write(
-    collection: Collection,
+    gathered: Gathered,
     kept: np.ndarray,
     output: Path,
     notes: dict[str, Any],
     earlier: Compendium | None,
     mix_scales: bool,
 ) -> Summary:
-    spool = collection.spool
+    spool = gathered.spool
     genes = [spool.genes[at] for at in kept]
     found = quality.survey((values for _, values in spool.blocks(kept)), genes)
-    _require_coverage(collection, found.coverage, genes)
-    table, unused_columns = quality.join_tables(collection.tables, list(earlier.samples) if earlier else [])
+    _require_coverage(gathered, found.coverage, genes)
+    table, unused_columns = quality.join_tables(gathered.tables, list(earlier.samples) if earlier else [])
     if not mix_scales:
-        refuse_mixed_studies(collection.inputs, table["study"], found.centred, n_earlier=earlier is not None)
+        refuse_mixed_studies(gathered.inputs, table["study"], found.centred, n_earlier=earlier is not None)
     samples, verdicts = quality.screen(table, found, lambda rows, some: spool.take(rows, kept[some]))
 
     stays = verdicts["stays"].to_numpy()
     with write_compendium(
-        output, genes, samples, _probes_of(genes, collection.probes), notes, earlier
+        output, genes, samples, _probes_of(genes, gathered.probes), notes, earlier
     ) as writer:
         for rows, values in spool.blocks(kept):
             if len(values := values if stays[rows].all() else values[stays[rows]]):
                 measured = ~np.isnan(values)
                 writer.append(values if measured.all() else np.where(measured, values, found.means), measured)
     dropped = pd.Index(spool.genes).delete(kept).tolist()
-    return Summary(
-        output, collection.inputs, verdicts, len(genes), dropped, unused_columns, collection.renamed
-    )
+    return Summary(output, gathered.inputs, verdicts, len(genes), dropped, unused_columns, gathered.renamed)
 
 
 def _probes_of(genes: list[str], probes: dict[str, str]) -> dict[str, str]:
@@ -185,8 +192,8 @@ def _probes_of(genes: list[str], probes: dict[str, str]) -> dict[str, str]:
     return {gene: by_key[key] for gene, key in zip(genes, gene_keys(genes), strict=True) if key in by_key}
 
 
-def _require_coverage(collection: Collection, coverage: np.ndarray, genes: list[str]) -> None:
-    for item in collection.inputs:
+def _require_coverage(gathered: Gathered, coverage: np.ndarray, genes: list[str]) -> None:
+    for item in gathered.inputs:
         if len(shares := coverage[item.rows]) and shares.max() < quality.MIN_COVERAGE:
             raise UserError(
                 f"{item.path} has {shares.max():.0%} of the compendium's {len(genes):,} genes, and "

@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class InputSummary:
     path: str
-    rows: slice  # of the collection's samples
+    rows: slice  # of the gathered samples
     n_samples: int  # in the file
     n_single_cells: int  # of those, left out
     n_genes: int
@@ -35,7 +35,7 @@ class InputSummary:
 
 
 @dataclass
-class Collection:
+class Gathered:
     """The samples read so far: their values are in the spool."""
 
     spool: Spool

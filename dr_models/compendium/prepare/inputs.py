@@ -19,12 +19,14 @@ from dr_models.data.genes import gene_keys
 from dr_models.data.matching import SampleRows, merged_rows
 from dr_models.data.options import StudyOptions
 from dr_models.data.sources import Source, as_paths
-from dr_models.data.tables import read_table, with_names
+from dr_models.data.study import Study
+from dr_models.data.tables import as_text, read_table, with_names
 from dr_models.data.unpacking import require_file
 from dr_models.errors import UserError, examples
 
 log = logging.getLogger(__name__)
 
+UNNAMED = "study"  # data in memory, which get a number
 _LIST_HEADERS = {"gene", "genes", "geneid", "genename", "genesymbol", "symbol", "id", "x"}
 _LARGEST_MANIFEST_WORKBOOK = 2**20  # bytes; larger ones are not read just to look
 
@@ -49,11 +51,11 @@ def list_inputs(sources: Any, options: StudyOptions) -> list[Input]:
     """An Input for each study, named or in a manifest; a missing file stops the run before any work."""
     if isinstance(sources, Mapping):
         return [Input(_as_source(source), options, str(name)) for name, source in sources.items()]
-    is_one = isinstance(sources, str | PathLike | pd.DataFrame) or is_anndata(sources)
+    is_one = isinstance(sources, str | PathLike | pd.DataFrame | Study) or is_anndata(sources)
     inputs: list[Input] = []
-    for number, path in enumerate(map(_as_source, [sources] if is_one else sources), 1):
+    for path in map(_as_source, [sources] if is_one else sources):
         if not isinstance(path, Path):
-            inputs.append(Input(path, options, name=f"study{number}"))
+            inputs.append(Input(path, options, name=UNNAMED))
             continue
         if not path.is_dir():
             require_file(path)
@@ -165,9 +167,14 @@ def read_gene_list(path: str | PathLike[str] | Sequence[str]) -> list[str]:
 class SampleTable:
     """The table given with --samples: which samples to keep, and their study, patient and annotations."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        table = with_names(read_table(path, ["sample"]), ["study", "patient", "keep"])
+    def __init__(self, source: str | PathLike[str] | pd.DataFrame) -> None:
+        if isinstance(source, pd.DataFrame):
+            table = as_text(source if "sample" in source else source.rename_axis("sample").reset_index())
+            self.path = path = Path("samples")
+        else:
+            self.path = path = Path(source).expanduser()
+            table = read_table(path, ["sample"])
+        table = with_names(table.reset_index(drop=True), ["study", "patient", "keep"])
         self._rows = SampleRows(table["sample"])
         self._ids = table["sample"].to_numpy(object)
         self._seen = np.zeros(len(table), bool)

@@ -55,8 +55,8 @@ def is_annotation(column: str) -> bool:
     key = name_key(column)
     named = GENE_FIELD.fullmatch(key) or SAMPLE_FIELD.fullmatch(key)
     # A sample may be called Mouse or Individual.
-    named = named or (is_patient_column(column) and (len(words(column)) > 1 or key.endswith("id")))
-    return key in ("id", "name", "description") or bool(named)
+    names_patients = is_patient_column(column) and (len(words(column)) > 1 or key.endswith("id"))
+    return key in ("id", "name", "description") or bool(named) or names_patients
 
 
 def is_gene_id(name: str) -> bool:
