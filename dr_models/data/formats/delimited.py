@@ -103,6 +103,8 @@ def _head(path: Path, file: IO[str], lines: list[str]) -> list[str]:
 
 
 def _blocks(path: Path, file: IO[str]) -> Iterator[str]:
+    # Until it has freed a large array, glibc gives each block's memory back, and reading takes twice as long.
+    np.empty(16 * _BLOCK, np.uint8)
     while block := file.read(_BLOCK):
         yield block + text.rest_of_line(path, file)
 
