@@ -9,7 +9,7 @@ from pytorch_lightning.loggers import CSVLogger
 
 import dr_models
 from dr_models import UserError, read_expression, train_encoder
-from dr_models.cli.settings import compose_settings
+from dr_models.cli.settings import compose_settings, run_with_hydra
 from dr_models.evaluation.run import evaluate_run
 from dr_models.models.catalogue import MODELS, default_arguments
 from dr_models.training.folder import RunFolder
@@ -82,6 +82,16 @@ def test_hydra_and_python_have_the_same_defaults(model):
     assert TrainSettings.from_mapping(composed) == TrainSettings.from_mapping(
         {"model": {"name": model}, "name": "run"}
     )
+
+
+def test_a_built_in_model_named_by_its_class_gets_the_recipe():
+    by_class = compose_settings("train", "recipe=paper", "model._target_=dr_models.AdversarialVAE")
+    assert by_class["model"] == compose_settings("train", "recipe=paper", "model=avae")["model"]
+
+
+def test_a_sweep_cannot_be_shown_as_one_run():
+    with pytest.raises(UserError, match="Leave out -m"):
+        run_with_hydra("train", print, ["-m", "model.n_latent=2,3", "--cfg", "job"])
 
 
 @pytest.mark.parametrize(

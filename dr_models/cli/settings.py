@@ -61,6 +61,9 @@ def run_with_hydra(config_name: str, task: Callable[[dict[str, Any]], Any], argu
         except (UserError, OSError, OmegaConfBaseException) as error:
             raise _Mistake(str(error)) from error
 
+    flags = {argument.partition("=")[0] for argument in arguments}
+    if flags & {"-m", "--multirun"} and flags & {"-c", "--cfg", "-i", "--info"}:
+        raise UserError("--cfg and --info show one run. Leave out -m, and give each setting one value.")
     with _explained(), _command_line(_prepared(config_name, arguments)):
         hydra.main(str(CONF), config_name, version_base="1.3")(run)()
 

@@ -12,7 +12,7 @@ from dr_models.compendium.settings import DataSettings
 from dr_models.errors import UserError
 from dr_models.imports import import_class
 from dr_models.models.base import EncoderModel
-from dr_models.models.catalogue import MODELS, default_arguments
+from dr_models.models.catalogue import MODELS, default_arguments, model_name
 from dr_models.sweeps.rank_by import RankBy
 from dr_models.sweeps.trials import parallel_trials
 from dr_models.training.components import TARGET
@@ -52,11 +52,19 @@ def with_own_models(arguments: list[str]) -> list[str]:
     arguments = [f"+{each}" if each.startswith("+model.") else each for each in arguments]
     if not targets:
         return arguments
-    for target in (names := [name.strip("'\"") for name in targets[-1].split(",")]):
-        defaults = default_arguments(import_class(_OWN_MODEL, target, EncoderModel))
-        ConfigStore.instance().store(target, {TARGET: target, **plain(defaults, strict=True)}, group="model")
+    names = [_registered(target.strip("'\"")) for target in targets[-1].split(",")]
     others = [each for each in arguments if key_of(each) != "model"]
     return [f"model={','.join(names)}" if key_of(each) == _OWN_MODEL else each for each in others]
+
+
+def _registered(target: str) -> str:
+    """The class's name among Hydra's models. A built-in one keeps its own, by which recipes know it."""
+    model = import_class(_OWN_MODEL, target, EncoderModel)
+    if model in MODELS.values():
+        return model_name(model)
+    defaults = plain(default_arguments(model), strict=True)
+    ConfigStore.instance().store(target, {TARGET: target, **defaults}, group="model")
+    return target
 
 
 def with_earlier_overrides(arguments: list[str]) -> list[str]:
