@@ -13,7 +13,7 @@ from dr_models.encoder.transformer import Encoder, load_encoder
 from dr_models.errors import UserError
 from dr_models.evaluation.run import evaluate_run
 from dr_models.imports import CONF
-from dr_models.models.catalogue import MODELS
+from dr_models.models.catalogue import MODELS, model_name
 from dr_models.storage.cache import Cache
 from dr_models.sweeps.rank_by import RankBy
 from dr_models.training.components import TARGET
@@ -45,7 +45,7 @@ def train_encoder(
     Encoder
         As `load_encoder` gives it. The run's metrics.json and report.html lie beside `frozen.folder`.
     """
-    model = next((key for key, built_in in MODELS.items() if model is built_in), model)
+    model = model_name(model) if isinstance(model, type) and model in MODELS.values() else model
     config = _recipe(settings.pop("recipe", None), model)
     if settings.get("logger") is True:  # Lightning's word for its default
         del settings["logger"]

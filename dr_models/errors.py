@@ -1,6 +1,7 @@
 """Mistakes that a user can put right."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from itertools import islice
 from types import ModuleType
@@ -8,6 +9,15 @@ from types import ModuleType
 
 class UserError(ValueError):
     """Bad input or settings. The message names the file or setting, the cause and the way out."""
+
+
+@contextmanager
+def errors_in(source: object) -> Iterator[None]:
+    """Name the `source` in front of any UserError from code that does not know it."""
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"{source}: {error}") from error
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

@@ -24,14 +24,15 @@ def benchmark(context: typer.Context) -> None:
 
 
 def run(config: dict[str, Any]) -> None:
+    from dr_models import checks
     from dr_models.benchmark.run import run_benchmark
 
     if config["out"] is None:
         raise UserError("out is empty. Name a folder for the results.")
     settings = {name: value for name, value in config.items() if name != "overrides"}
-    settings |= {name: _listed(config[name]) for name in ("encoders", "only")}
+    settings |= {name: checks.texts(config[name]) for name in ("encoders", "only")}
     settings |= {
-        "expression": _listed(config["expression"]) or None,
+        "expression": checks.texts(config["expression"]) or None,
         "out": Path(str(config["out"]), _trial()),
     }
     settings["cache"] = config["cache"] or Path(str(config["out"]), "cache")  # shared by a sweep's trials
@@ -45,8 +46,3 @@ def _trial() -> str:
 
     in_sweep = HydraConfig.initialized() and HydraConfig.get().mode == RunMode.MULTIRUN
     return str(HydraConfig.get().job.num) if in_sweep else ""
-
-
-def _listed(value: object) -> list[str]:
-    """Lets a single item go without brackets."""
-    return [str(item) for item in (value if isinstance(value, list) else [value]) if item is not None]

@@ -10,7 +10,7 @@ import typer
 
 from dr_models.cli.options import Output, Overwrite, StudyFiles, reads_study
 from dr_models.data.options import StudyOptions
-from dr_models.errors import UserError
+from dr_models.errors import errors_in
 from dr_models.storage.files import atomic, check_output_file
 
 if TYPE_CHECKING:
@@ -76,8 +76,6 @@ def _latents(frozen: "FrozenEncoder", reader: "StudyReader") -> Iterator["pd.Dat
 
     with tqdm(total=len(reader.samples), unit="sample", disable=None, leave=False, delay=1) as progress:
         for block in reader.blocks():
-            try:
+            with errors_in(reader.path):
                 yield pd.DataFrame(frozen.encode(block), block.index, frozen.latent_names)
-            except UserError as error:
-                raise UserError(f"{reader.path}: {error}") from error
             progress.update(len(block))

@@ -66,8 +66,12 @@ def is_patient_column(name: str) -> bool:
 
 def named_patients(table: pd.DataFrame, column: str | None = None) -> pd.Series:
     """Each sample's patient as a barcode or the table names them, or "". The index holds the sample ids."""
-    names = pd.Series("", table.index, dtype=object)
-    for given in _namings(table, column):
+    return _best_names(_namings(table, column), table.index)
+
+
+def _best_names(namings: list[np.ndarray], samples: pd.Index) -> pd.Series:
+    names = pd.Series("", samples, dtype=object)
+    for given in namings:
         names = names.mask(names == "", given)
     return names
 
@@ -140,8 +144,9 @@ def group_samples(table: pd.DataFrame, first_copy: np.ndarray, column: str | Non
     """
     studies = table["study"].to_numpy(object) if "study" in table else np.full(len(table), "")
     labellings = [first_copy, np.array([accession(str(sample)) for sample in table.index], object)]
+    namings = _namings(table, column)
     # One column may name a patient in some rows, and another column in the rest.
-    for names in [*_namings(table, column), named_patients(table, column)]:
+    for names in [*namings, _best_names(namings, table.index)]:
         keys = [
             (_key(name) if is_distinctive(name) else f"{study}\t{_key(name)}") if name else None
             for name, study in zip(names, studies, strict=True)

@@ -71,20 +71,22 @@ class Sketch:
     def contain(self, ids: Iterable[object], fingerprints: np.ndarray) -> np.ndarray:
         """For each sample, whether it is one of these, by its values or its public accession."""
         known, prints = set(self.accessions), fingerprints.astype(np.float32)
-        found = np.isin(_hashes(prints), self.hashes) & (_is_expressed(prints).sum(axis=1) >= _LEAST_GENES)
+        is_expressed = _is_expressed(prints)
+        found = np.isin(_hashes(prints), self.hashes) & (is_expressed.sum(axis=1) >= _LEAST_GENES)
         found |= np.array([accession(str(name)) in known for name in ids], bool)
         for row in np.flatnonzero(~found):
-            found[row] = self._has(prints[row], _is_expressed(prints[row, None])[0])
+            found[row] = self._has(prints[row], is_expressed[row])
         return found
 
     def _has(self, values: np.ndarray, is_expressed: np.ndarray) -> bool:
         """Compare the steps from each gene to the next higher one, which no smooth change of scale moves."""
         slots = np.flatnonzero(is_expressed)
         slots = slots[np.argsort(values[slots], kind="stable")]
-        if len(set(_remainders(values[slots]))) < _N_LEVELS / 2:  # whole numbers, say
+        own = _remainders(values[slots])
+        if len(set(own)) < _N_LEVELS / 2:  # whole numbers, say
             return False
         stored = self.remainders[slots]
-        apart = np.diff(stored - _remainders(values[slots])[:, None], axis=0) & (_N_LEVELS - 1)
+        apart = np.diff(stored - own[:, None], axis=0) & (_N_LEVELS - 1)
         usable = (stored[1:] | stored[:-1]) < _MISSING
         n_steps, n_equal, n_near = (
             hits.sum(axis=0, dtype=np.uint8).astype(float)

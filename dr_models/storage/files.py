@@ -125,15 +125,13 @@ def write_json(path: Path, content: Any) -> None:
     write_text(path, json.dumps(content, indent=1, allow_nan=False) + "\n")
 
 
+def format_suffix(path: Path) -> str:
+    """The extension in lower case; for a gzipped file, the one before .gz."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
 def check_table_name(path: Path) -> None:
-    is_text = Path(path.name.lower().removesuffix(".gz")).suffix in (
-        "",
-        ".tsv",
-        ".csv",
-        ".txt",
-        ".tab",
-        ".out",
-    )
+    is_text = format_suffix(path) in ("", ".tsv", ".csv", ".txt", ".tab", ".out")
     if not is_text and path.suffix.lower() not in (".parquet", ".pq"):
         raise UserError(f"{path}: the extension chooses the format. Use .tsv, .csv or .parquet.")
 

@@ -18,7 +18,7 @@ from dr_models.data.scale import CONVERSIONS, DoubtfulScale, looks_logged
 from dr_models.data.sources import Source
 from dr_models.data.study import StudyReader
 from dr_models.encoder.frozen import FrozenEncoder
-from dr_models.errors import UserError, examples
+from dr_models.errors import UserError, errors_in, examples
 from dr_models.report.page import Report
 from dr_models.storage.files import write_table
 
@@ -112,10 +112,8 @@ def _prepare(
         features, note = encode(features, frozen)
         take_log, scaling = bool(settings.log), settings.scaling or "none"
         notes.append(note)
-    try:
+    with errors_in(reader.path):
         prepared = prepare(features, take_log, scaling)
-    except UserError as error:
-        raise UserError(f"{reader.path}: {error}") from error
     return Prepared(prepared.stages, [*notes, *prepared.notes]), patients
 
 

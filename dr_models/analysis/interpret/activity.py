@@ -7,17 +7,15 @@ from dr_models.analysis.interpret.weights import ENDS
 from dr_models.data.study import StudyReader
 from dr_models.encoder.activity import Activity
 from dr_models.encoder.frozen import FrozenEncoder
-from dr_models.errors import UserError
+from dr_models.errors import errors_in
 
 
 def measure_activity(encoder: FrozenEncoder, reader: StudyReader) -> Activity:
     """In a study, or in a compendium of studies."""
     studies = reader.annotations.get("study", [reader.path.name] * len(reader.samples))
-    try:
+    with errors_in(f"--data {reader.path}"):
         blocks = map(encoder.encode, reader.blocks())
         return Activity.measure(blocks, reader.samples.to_numpy(), np.asarray(studies))
-    except UserError as error:
-        raise UserError(f"--data {reader.path}: {error}") from error
 
 
 def sample_table(activity: Activity, latents: list[str]) -> pd.DataFrame:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from dr_models.analysis.predict.predictor import Predictor
 from dr_models.data.study import StudyReader
-from dr_models.errors import UserError, examples
+from dr_models.errors import UserError, errors_in, examples
 from dr_models.phenotype.metrics import score
 
 log = logging.getLogger(__name__)
@@ -24,10 +24,8 @@ def predict_study(predictor: Predictor, reader: StudyReader, n_drivers: int) -> 
         )
     parts = []
     for block in reader.blocks():
-        try:
+        with errors_in(reader.path):
             parts.append(predictor.predict(block, n_drivers))
-        except UserError as error:
-            raise UserError(f"{reader.path}: {error}") from error
     table = pd.concat(parts, ignore_index=True)
     cautions = {
         "were among the predictor's training samples, so they are no test of it": table["seen_by_predictor"],

@@ -22,7 +22,7 @@ from dr_models.data.sources import Source
 from dr_models.encoder.frozen import FrozenEncoder
 from dr_models.encoder.samples import TrainingSamples
 from dr_models.encoder.sketch import Sketch
-from dr_models.errors import UserError
+from dr_models.errors import UserError, errors_in
 from dr_models.numerics.logistic.design import by_feature
 from dr_models.phenotype.classifiers import L1_RATIOS, SELECTED, Classifier, fit_classifiers
 from dr_models.phenotype.folds import check_class_sizes
@@ -119,11 +119,9 @@ def fit_labelled(
     prints = fingerprint(frame.to_numpy(), features.genes)
     trained_on = Sketch.of(TrainingSamples(list(map(str, frame.index)), prints))
     probes = {**(encoder.probes if encoder else {}), **study.probes}
-    try:
+    with errors_in(study.id):
         check_class_sizes(_SCHEME, study.y, study.patients, study.classes)
         x = features(frame)
-    except UserError as error:
-        raise UserError(f"{study.id}: {error}") from error
     names = name_latents(encoder, genesets) if encoder else {}
 
     held_out = _cross_validate(x, study, settings)

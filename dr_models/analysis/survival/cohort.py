@@ -14,7 +14,7 @@ from dr_models.data.sources import Source
 from dr_models.data.study import StudyReader
 from dr_models.data.text import matching
 from dr_models.encoder.frozen import FrozenEncoder
-from dr_models.errors import UserError, examples
+from dr_models.errors import UserError, errors_in, examples
 
 _TCGA_NORMAL = r"(?i)TCGA[-._]\w\w[-._]\w{4}[-._][12]\d"
 
@@ -48,11 +48,9 @@ def read_cohort(
     if n_normal := 0 if is_normal.all() else is_normal.sum():
         reader.keep(~is_normal)
     table = reader.annotations
-    try:
+    with errors_in(reader.described_by):
         event = read_events(table[columns.event], columns.event_values)
         time, notes = read_follow_up(table, columns.time, event)
-    except UserError as error:
-        raise UserError(f"{reader.described_by}: {error}") from error
     marks = table[columns.event][event == 1].unique()
     notes.insert(0, f"In the column '{columns.event}', an event is marked by: {examples(marks)}.")
     if n_normal:

@@ -8,6 +8,7 @@ from dr_models.data.formats.grid import Hints
 from dr_models.data.formats.matrix import Matrix
 from dr_models.data.unpacking import require_file
 from dr_models.errors import UserError
+from dr_models.storage.files import format_suffix
 
 _UNREADABLE = (".cel", ".tar", ".zip", ".rds", ".rdata", ".rda", ".mtx", ".bz2", ".xz", ".pdf", ".cls")
 
@@ -15,7 +16,7 @@ _UNREADABLE = (".cel", ".tar", ".zip", ".rds", ".rdata", ".rda", ".mtx", ".bz2",
 def read_matrix(path: Path, hints: Hints) -> Matrix:
     """Read binary formats by their extension, and text by its first line."""
     require_file(path)
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    suffix = format_suffix(path)
     if suffix in _UNREADABLE:
         raise UserError(
             f"{path}: a {suffix} file is not read as an expression matrix. Unpack it, or save the matrix as "

@@ -168,7 +168,7 @@ def _describes_genes(name: str) -> int:
 
 def _id_column(text: dict[str, np.ndarray]) -> str | None:
     """The first column that mostly differs from row to row, passing over row numbers and patients."""
-    varied = [name for name, cells in text.items() if _is_varied(cells[:1000]) or _is_varied(cells)]
+    varied = [name for name, cells in text.items() if is_varied(cells[:1000]) or is_varied(cells)]
     if len(varied) > 1 and varied[1] == list(text)[1] and _is_row_numbers(varied[0], text[varied[0]]):
         return varied[1]
     if varied and is_patient_column(varied[0]):
@@ -176,7 +176,7 @@ def _id_column(text: dict[str, np.ndarray]) -> str | None:
     return next(iter(varied or filter(kinds.is_annotation, text)), None)
 
 
-def _is_varied(cells: np.ndarray) -> bool:
+def is_varied(cells: np.ndarray) -> bool:
     return 2 * len(set(cells)) > len(cells)
 
 

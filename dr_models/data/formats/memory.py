@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dr_models.data.formats.columns import is_annotation
-from dr_models.data.formats.grid import SAMPLES_IN_ROWS, Grid, Hints
+from dr_models.data.formats.grid import SAMPLES_IN_ROWS, Grid, Hints, is_varied
 from dr_models.data.formats.matrix import Matrix, Rows
 from dr_models.data.scale import log_scale
 from dr_models.data.tables import as_text, to_numbers
@@ -33,7 +33,7 @@ def read_frame(frame: pd.DataFrame, name: Path, hints: Hints) -> Matrix:
     is_numeric &= np.array([not is_annotation(column) for column in names], bool)
     words = as_text(frame.loc[:, ~is_numeric])
     text = {names[int(at)]: cells.to_numpy(object) for at, cells in words.items()}
-    has_ids = any(2 * len(set(cells)) > len(cells) and is_annotation(name) for name, cells in text.items())
+    has_ids = any(is_varied(cells) and is_annotation(name) for name, cells in text.items())
     if not (has_ids and isinstance(frame.index, pd.RangeIndex)):
         text = {"": np.array(list(map(str, frame.index)), object)} | text
     numbers = frame if is_numeric.all() else frame.loc[:, is_numeric]

@@ -19,6 +19,7 @@ from dr_models.data.formats.grid import GENES_IN_ROWS, Hints
 from dr_models.data.formats.matrix import Matrix, stack
 from dr_models.data.genes import gene_keys
 from dr_models.errors import UserError, examples
+from dr_models.storage.files import format_suffix
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +37,7 @@ def common_folder(paths: Sequence[Path]) -> Path:
 
 def holds_one_sample(path: Path) -> bool:
     """Whether the first lines are those of a text file with one sample's values."""
-    if not _has_ending(path) and _suffix(path) not in _TEXT:
+    if not _has_ending(path) and format_suffix(path) not in _TEXT:
         return False
     try:
         return len(delimited.read_first_rows(path).oriented(Hints(GENES_IN_ROWS)).samples) == 1
@@ -61,7 +62,7 @@ def list_folder(folder: Path, known: Collection[Path] = ()) -> list[Path]:
     others = [
         path
         for path in files
-        if _suffix(path) in _TEXT and not _has_ending(path) and path.parent not in theirs
+        if format_suffix(path) in _TEXT and not _has_ending(path) and path.parent not in theirs
     ]
     sizes = [path.stat().st_size for path in results.values() or others]
     passed_over = [
@@ -83,10 +84,6 @@ def list_folder(folder: Path, known: Collection[Path] = ()) -> list[Path]:
             "files from RSEM, Salmon, kallisto, STAR, HTSeq or GDC."
         )
     return tables
-
-
-def _suffix(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 def _has_ending(path: Path) -> bool:
