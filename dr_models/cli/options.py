@@ -30,6 +30,7 @@ class ScaleChoice(StrEnum):
 
 Output = Annotated[Path, Option("--output", "-o", help="Where to write the result.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier result.")]
+Adjust = Annotated[str | None, Option("--adjust", help="Annotations to adjust for, as in age,sex.")]
 StudyFiles = Annotated[
     list[Path], Argument(help="An expression file, or a folder or list of files with one sample each.")
 ]
