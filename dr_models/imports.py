@@ -1,4 +1,4 @@
-"""Finding what lies outside the package: conf/, and a user's own code.
+"""Finding what lies outside the package: conf/, the built-in encoders, and a user's own code.
 
 The name of such code always comes from the user, never from a stored file.
 """
@@ -11,8 +11,11 @@ from typing import Any
 from dr_models.errors import UserError
 
 _PACKAGE = Path(__file__).resolve().parent
-# conf/ lies beside the package in a checkout, and inside it in a wheel.
-CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+# conf/ and checkpoints/ lie beside the package in a checkout, and inside it in a wheel.
+_HOME = _PACKAGE if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent
+CONF = _HOME / "conf"
+HUMAN_V1 = "human-v1"
+BUILT_IN_ENCODERS = {HUMAN_V1: _HOME / "checkpoints" / HUMAN_V1}
 
 
 def import_named(setting: str, name: str) -> Any:

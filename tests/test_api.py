@@ -123,7 +123,7 @@ def test_the_papers_avae_generates_profiles_with_the_genes_spread(compendium):
 
 def test_the_transfer_recipe_picks_its_model(compendium):
     encoder = train_encoder(compendium, recipe="transfer", n_latent=4)
-    assert encoder.get_feature_names_out().tolist() == ["PC1", "PC2", "program1", "program2"]
+    assert encoder.get_feature_names_out().tolist() == [f"program{number}" for number in range(1, 5)]
 
 
 @pytest.mark.parametrize("model", [*MODELS.values(), dr_models.GradientModel])

@@ -60,7 +60,8 @@ def test_a_resumed_run_ends_as_an_unbroken_one(run, stored, monkeypatch):
     folder = RunFolder(stored / run)
     longer = [*folder.settings()["overrides"], "trainer.max_epochs=6"]
     train(compose_settings("train", *longer, "resume=true"))
-    train(compose_settings("train", *longer, "name=unbroken"))
+    as_then = ["model.study_shift=0"] if run.name == "ae" else []  # it began without, and goes on so
+    train(compose_settings("train", *longer, *as_then, "name=unbroken"))
     unbroken = RunFolder(folder.path.with_name("unbroken"))
     torch.testing.assert_close(
         folder.load("last")["state_dict"], unbroken.load("last")["state_dict"], rtol=0, atol=1e-4

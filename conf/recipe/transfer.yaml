@@ -1,8 +1,9 @@
 # @package _global_
-# The recipe that came closest to the genes in predicting phenotypes; docs/transfer.md has its figures.
+# How human-v1 is made; docs/transfer.md has its figures.
 defaults:
   - override /model: programs
 
-data:                 # nothing is tuned on the held-out rows, so few will do
-  validation: 0.03
-  test: 0.03
+data:
+  quantiles: true
+  validation: 0.0     # nothing is tuned, so all samples train
+  test: 0.0

@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 @reads_study()
 def encode(
-    encoder: Annotated[Path, typer.Argument(help="The encoder folder that `evaluate` wrote.")],
+    encoder: Annotated[Path, typer.Argument(help="human-v1, or a folder that `evaluate` wrote.")],
     study: StudyFiles,
     output: Output,
     overwrite: Overwrite = False,
@@ -36,10 +36,10 @@ def encode(
     \b
     Examples:
       dr-models encode checkpoints/my-ae/encoder study.tsv -o latent.tsv
-      dr-models encode my-encoder rsem-results/ -o latent.tsv
+      dr-models encode human-v1 rsem-results/ -o latent.tsv
       dr-models encode my-encoder GSE55235_series_matrix.txt.gz --probes GPL96.txt.gz -o latent.h5ad
     """
-    from dr_models.data.latents import writer_for
+    from dr_models.data.latents import Descriptions, writer_for
     from dr_models.data.sources import as_paths
     from dr_models.data.study import StudyReader
     from dr_models.encoder.frozen import FrozenEncoder
@@ -49,7 +49,7 @@ def encode(
     frozen = FrozenEncoder(encoder)
     reader = StudyReader(study, options, frozen)
     with _without_repeats(FrozenEncoder.__module__), atomic(output) as draft:
-        write(draft, _latents(frozen, reader), reader.annotations)
+        write(draft, _latents(frozen, reader), Descriptions(reader.annotations, lambda: _names(frozen)))
     log.info("Wrote %d samples x %d latents to %s.", len(reader.samples), len(frozen.latent_names), output)
 
 
@@ -68,6 +68,12 @@ def _without_repeats(logger: str) -> Iterator[None]:
         yield
     finally:
         logging.getLogger(logger).removeFilter(is_new)
+
+
+def _names(frozen: "FrozenEncoder") -> "pd.DataFrame":
+    from dr_models.analysis.interpret.names import latent_table  # slow to import, and only h5ad needs it
+
+    return latent_table(frozen)
 
 
 def _latents(frozen: "FrozenEncoder", reader: "StudyReader") -> Iterator["pd.DataFrame"]:

@@ -12,7 +12,7 @@ from dr_models.storage.files import check_output_folder
 
 @reads_study()
 def interpret(
-    encoder: Annotated[Path, Argument(help="The encoder folder that `evaluate` wrote.")],
+    encoder: Annotated[Path, Argument(help="human-v1, or a folder that `evaluate` wrote.")],
     output: Output,
     genesets: Annotated[
         Path | None, Option(help="A GMT file; without it, top genes name the latents.")

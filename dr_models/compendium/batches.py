@@ -12,7 +12,7 @@ from torch import Tensor
 from dr_models.compendium.matrix import SplitMatrix
 from dr_models.numerics.ranks import Ranks
 
-# A rank's inputs, and the function that sums the squared errors of its outputs over measured genes.
+# A rank's inputs, and the function that sums each row's squared errors over its measured genes.
 Examples = tuple[Tensor, Callable[[Tensor], Tensor]]
 
 
@@ -21,10 +21,17 @@ class Batch:
     """One rank's share of a batch. A loss is a sum over that share, divided by a count of the whole batch."""
 
     inputs: Tensor  # standardised genes, with missing ones filled in; for `ae` and `avae`, principal scores
-    squared_error: Callable[[Tensor], Tensor]  # of a reconstruction of them, summed over measured values
+    row_errors: Callable[[Tensor], Tensor]  # of a reconstruction: each row's sum of squares, where measured
     share: slice  # this rank's rows of the whole batch; it may have none
-    n_rows: int  # of the whole batch
+    rows: np.ndarray  # of the whole batch, as positions in the compendium
     n_values: int  # measured, in the whole batch
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.rows)
+
+    def squared_error(self, reconstructed: Tensor) -> Tensor:
+        return self.row_errors(reconstructed).sum()
 
     def mse(self, reconstructed: Tensor) -> Tensor:
         return self.squared_error(reconstructed) / self.n_values
@@ -62,15 +69,16 @@ class ScoreExamples:
         scores, outside = stored[:, :-1], stored[:, -1]
         incomplete = self.matrix.incomplete[rows]
         if not incomplete.any():
-            return scores, lambda outputs: _SquaredError.apply(outputs, scores, None) + outside.sum()
+            return scores, lambda outputs: _SquaredError.apply(outputs, scores, None) + outside
         whole, holed = (self.matrix.on_device(np.flatnonzero(which)) for which in (~incomplete, incomplete))
         genes, measured = self.matrix.rows(rows[incomplete])
 
-        def squared_error(outputs: Tensor) -> Tensor:
-            on_axes = _SquaredError.apply(outputs[whole], scores[whole], None) + outside[whole].sum()
-            return on_axes + _SquaredError.apply(outputs[holed] @ self._axes, genes, measured)
+        def row_errors(outputs: Tensor) -> Tensor:
+            on_axes = _SquaredError.apply(outputs[whole], scores[whole], None) + outside[whole]
+            on_genes = _SquaredError.apply(outputs[holed] @ self._axes, genes, measured)
+            return outside.index_copy(0, whole, on_axes).index_copy(0, holed, on_genes)
 
-        return scores, squared_error
+        return scores, row_errors
 
 
 def training_batch_size(asked: int | None, n_training: int) -> int:
@@ -116,7 +124,7 @@ class Batches:
         rows = self.order[number * self.size : (number + 1) * self.size]
         share = slice(self.ranks.rank, None, self.ranks.size)
         n_values = int(self.examples.matrix.n_measured[rows].sum())
-        return Batch(*self.examples(np.ascontiguousarray(rows[share])), share, len(rows), n_values)
+        return Batch(*self.examples(np.ascontiguousarray(rows[share])), share, rows, n_values)
 
 
 class TrainingBatches(Batches):
@@ -152,9 +160,9 @@ class _SquaredError(torch.autograd.Function):
         context.errors = errors = outputs - targets
         if measured is not None:
             errors.mul_(measured)
-        return torch.linalg.vector_norm(errors, dim=1).square().sum()
+        return torch.linalg.vector_norm(errors, dim=1).square()
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         errors, context.errors = context.errors, None
-        return errors.mul_(2 * gradient), None, None
+        return errors.mul_(2 * gradient[:, None]), None, None

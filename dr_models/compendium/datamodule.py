@@ -27,14 +27,17 @@ class CompendiumDataModule(LightningDataModule):
     ----------
     data : path, DataFrame, AnnData or None
         A compendium, or anything that `load_study` takes or returns. None is the built-in simulated one.
-    split : {"sample", "study"}
-        What is held out. Either way, a patient's samples and the copies of a sample stay together.
+    split : {"auto", "sample", "study"}
+        What is held out; "auto" holds out whole studies where there are enough. A patient's samples and the
+        copies of a sample always stay together.
     validation, test : float
-        The shares of the samples that are held out.
+        The shares of the samples that are held out. Both are 0 for a final fit on all samples.
     seed : int
         Of the split.
     exclude_studies : list of str
         Kept out altogether, with their copies and patients in other studies.
+    quantiles : bool
+        Give every sample the same distribution of values, here and in the exported encoder.
     stream : bool or "auto"
         Whether to read rows from the file as needed, or copy them to the device.
     cache : path
@@ -61,7 +64,9 @@ class CompendiumDataModule(LightningDataModule):
 
     @cached_property
     def matrix(self) -> SplitMatrix:
-        return SplitMatrix(self.survey, self.parts, self.cache, self.device, self._scaling)
+        return SplitMatrix(
+            self.survey, self.parts, self.cache, self.device, self._scaling, self.settings.quantiles
+        )
 
     @property
     def ranks(self) -> Ranks:
@@ -98,10 +103,10 @@ class CompendiumDataModule(LightningDataModule):
         return TrainingBatches(batching, rows, self.ranks, self._position)
 
     def val_dataloader(self) -> Batches:
-        return self._held_out(Part.VALIDATION)
+        return self._in_order(self.matrix.validation_rows())
 
     def test_dataloader(self) -> Batches:
-        return self._held_out(Part.TEST)
+        return self._in_order(self.matrix.indices(Part.TEST))
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
         return batch  # it was made there
@@ -109,8 +114,8 @@ class CompendiumDataModule(LightningDataModule):
     def _batching(self) -> Batching:
         return self.batching or Batching(GeneExamples(self.matrix), seed=self.settings.seed)
 
-    def _held_out(self, part: Part) -> Batches:
-        return Batches(self._batching().examples, self.matrix.indices(part), _HELD_OUT_BATCH, self.ranks)
+    def _in_order(self, rows: np.ndarray) -> Batches:
+        return Batches(self._batching().examples, rows, _HELD_OUT_BATCH, self.ranks)
 
     def _position(self) -> tuple[int, int]:
         return (self.trainer.current_epoch, self.trainer.fit_loop.batch_idx + 1) if self.trainer else (0, 0)

@@ -12,13 +12,14 @@ import torch
 from torch import Tensor
 
 from dr_models.compendium.scaling import fit_scaler
-from dr_models.compendium.splits import Part
+from dr_models.compendium.splits import Part, holds_out_studies
 from dr_models.compendium.survey import Survey
 from dr_models.data.coverage import check_coverage
 from dr_models.data.genes import align_genes
 from dr_models.errors import examples
 from dr_models.numerics.fill import infer_factors
 from dr_models.numerics.pca import PrincipalAxes, Rows, gram_matrix, principal_axes
+from dr_models.numerics.quantiles import fit_reference, to_reference
 from dr_models.numerics.ranks import ALONE, Ranks
 from dr_models.numerics.scaler import Scaler
 from dr_models.storage.cache import Cache, digest, save_blocks
@@ -53,20 +54,27 @@ class SplitMatrix:
         cache: Cache,
         device: torch.device,
         inherited: GeneScaling | None = None,
+        quantiles: bool = False,
     ) -> None:
         self.survey, self.parts, self.cache, self.device = survey, parts, cache, device
         self._held: tuple[Tensor, Tensor | None] | None = None
         self.key: tuple[object, ...] = (survey.digests, parts, device.type)
+        self._normalised: np.ndarray | None = None
         if inherited:
             self.genes = inherited.genes
             self._columns = _find_columns(survey.compendium.genes, inherited.genes)
             scaling = {name: tensor.cpu() for name, tensor in inherited.scaler.state_dict().items()}
+            if "reference" in scaling:
+                self._normalise(scaling["reference"].numpy())
         else:
             self._columns = self._trainable_columns()
             self.genes = survey.compendium.genes[
                 slice(None) if self._columns is None else self._columns
             ].tolist()
-            fitted = cache.arrays("scaling", self.key, self._fit_scaling)
+            reference = cache.arrays("reference", self.key, self._fit_reference) if quantiles else {}
+            if reference:
+                self._normalise(reference["reference"])
+            fitted = cache.arrays("scaling", self.key, self._fit_scaling) | reference
             scaling = {name: torch.tensor(array) for name, array in fitted.items()}
         self.key += (digest(self.genes, *(scaling[name].numpy() for name in sorted(scaling))),)
         self.scaler = Scaler(**scaling).to(device)
@@ -85,6 +93,22 @@ class SplitMatrix:
         """Few enough to hold at once, and enough for a gene's noise."""
         training = self.indices(Part.TRAINING)
         return training[:: -(-len(training) // _SOME_ROWS)]
+
+    def validation_rows(self) -> np.ndarray:
+        """A final fit holds nothing out, and follows its progress on training rows."""
+        return rows if len(rows := self.indices(Part.VALIDATION)) else self.some_training_rows()
+
+    @cached_property
+    def studies(self) -> np.ndarray:
+        """Each row's study, as a number."""
+        return self.survey.compendium.samples["study"].factorize()[0]
+
+    @cached_property
+    def split(self) -> str:
+        """What is held out: "study", "sample", or "none" in a final fit."""
+        if not np.isin(self.parts, (Part.VALIDATION, Part.TEST)).any():
+            return "none"
+        return "study" if holds_out_studies(self.parts, self.studies) else "sample"
 
     def rows(self, indices: np.ndarray) -> tuple[Tensor, Tensor | None]:
         """Standardised, filled rows, and which values were measured (None if all were)."""
@@ -116,7 +140,7 @@ class SplitMatrix:
         return (indices[start : start + step] for start in range(0, len(indices), step))
 
     def log2(self, indices: np.ndarray) -> Tensor:
-        """Rows as the file has them, with NaN for what was not measured."""
+        """Rows before standardising, with NaN for what was not measured."""
         values = self._log2(indices)
         if self.survey.measured is None and self._columns is None:
             return values
@@ -202,6 +226,8 @@ class SplitMatrix:
         return np.load(folder / "scores.npy", mmap_mode="r")
 
     def _log2(self, indices: np.ndarray) -> Tensor:
+        if self._normalised is not None:
+            return self.on_device(np.asarray(self._normalised).take(indices, axis=0))
         values = np.asarray(self.survey.values).take(indices, axis=0)
         return self.on_device(values if self._columns is None else values[:, self._columns])
 
@@ -220,6 +246,22 @@ class SplitMatrix:
             "Left out %d genes that no training sample measures: %s.", (~known).sum(), examples(genes[~known])
         )
         return np.flatnonzero(known)
+
+    def _fit_reference(self) -> dict[str, np.ndarray]:
+        blocks = (self.log2(block).cpu().numpy() for block in self.blocks(self.some_training_rows()))
+        return {"reference": fit_reference(blocks)}
+
+    def _normalise(self, reference: np.ndarray) -> None:
+        """From here on, read a cached copy of the rows that has the reference's quantiles."""
+
+        def fill(folder: Path) -> None:
+            rows = (self.log2(block).cpu().numpy() for block in self.blocks(np.arange(len(self.parts))))
+            blocks = (to_reference(block, reference) for block in rows)
+            save_blocks(folder / "values.npy", (len(self.parts), len(self.genes)), blocks)
+
+        folder = self.cache.folder("quantiles", (self.survey.digests, self.genes, reference), fill)
+        self._normalised = np.load(folder / "values.npy", mmap_mode="r")
+        self.key += ("quantiles",)
 
     def _fit_scaling(self) -> dict[str, np.ndarray]:
         blocks = map(self.log2, self.blocks(self.indices(Part.TRAINING)))

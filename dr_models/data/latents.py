@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -20,8 +21,16 @@ from dr_models.storage.files import as_plain_text
 
 OBSM_KEY = "X_latent"
 
-# Takes the path, the latents in blocks, and the annotations for the format that has a place for them.
-Writer = Callable[[Path, Iterable[pd.DataFrame], pd.DataFrame], None]
+
+@dataclass(frozen=True)
+class Descriptions:
+    """Of the samples and of the latents, for the format that has a place for them."""
+
+    samples: pd.DataFrame
+    latents: Callable[[], pd.DataFrame]  # it takes a moment to name a network's
+
+
+Writer = Callable[[Path, Iterable[pd.DataFrame], Descriptions], None]
 
 
 def writer_for(path: Path) -> Writer:
@@ -36,7 +45,7 @@ def writer_for(path: Path) -> Writer:
     raise UserError(f"{path}: the extension chooses the format. Use .tsv, .csv, .parquet or .h5ad.")
 
 
-def _write_text(path: Path, blocks: Iterable[pd.DataFrame], _annotations: pd.DataFrame) -> None:
+def _write_text(path: Path, blocks: Iterable[pd.DataFrame], _: Descriptions) -> None:
     name = path.name.lower()
     separator = "," if name.removesuffix(".gz").endswith(".csv") else "\t"
     opener: Any = gzip.open if name.endswith(".gz") else open
@@ -62,7 +71,7 @@ def _quoted(cell: str, separator: str) -> str:
     return line.getvalue().removesuffix("\r\n")
 
 
-def _write_parquet(path: Path, blocks: Iterable[pd.DataFrame], _annotations: pd.DataFrame) -> None:
+def _write_parquet(path: Path, blocks: Iterable[pd.DataFrame], _: Descriptions) -> None:
     tables = (pa.Table.from_pandas(block.rename_axis("sample"), preserve_index=True) for block in blocks)
     first = next(tables)
     with pq.ParquetWriter(path, first.schema) as writer:
@@ -70,16 +79,28 @@ def _write_parquet(path: Path, blocks: Iterable[pd.DataFrame], _annotations: pd.
             writer.write_table(table)
 
 
-def _write_h5ad(path: Path, blocks: Iterable[pd.DataFrame], annotations: pd.DataFrame) -> None:
+def _write_h5ad(path: Path, blocks: Iterable[pd.DataFrame], descriptions: Descriptions) -> None:
+    """The latents are the variables, which scanpy plots by name, and an embedding for its `use_rep`."""
+    var = descriptions.latents().set_index("latent").rename_axis(None)
     # A slash in a name would start an HDF5 group.
-    obs = annotations.rename(columns=lambda name: name.replace("/", "_")).astype("category")
+    obs = descriptions.samples.rename(columns=lambda name: name.replace("/", "_")).apply(_typed)
     anndata = import_extra("anndata", "h5ad")
     with create_hdf5(path, path) as file:
         with anndata.settings.override(allow_write_nullable_strings=True):  # pandas 3's text is nullable
-            anndata.io.write_elem(file, "/", anndata.AnnData(obs=obs))
+            anndata.io.write_elem(file, "/", anndata.AnnData(obs=obs, var=var))
+        file.pop("X", None)
+        arrays = [
+            file.create_dataset(key, (len(obs), len(var)), np.float32) for key in ("X", f"obsm/{OBSM_KEY}")
+        ]
         start = 0
         for block in blocks:
-            latents = file.require_dataset(f"obsm/{OBSM_KEY}", (len(obs), block.shape[1]), np.float32)
-            latents[start : start + len(block)] = block.to_numpy()
+            for array in arrays:
+                array[start : start + len(block)] = block.to_numpy()
             start += len(block)
-        latents.attrs.update({"encoding-type": "array", "encoding-version": "0.2.0"})
+        for array in arrays:
+            array.attrs.update({"encoding-type": "array", "encoding-version": "0.2.0"})
+
+
+def _typed(column: pd.Series) -> pd.Series:
+    """Categories to group by, in which an empty cell is missing and no group of its own."""
+    return column.mask(column == "").astype("category")

@@ -1,6 +1,7 @@
 """The encoder folder: config.json, model.safetensors, a sketch of the training samples and a model card."""
 
 from collections.abc import Mapping
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from safetensors.torch import load_file, save
 from dr_models.encoder import activity, samples
 from dr_models.encoder.sketch import Sketch
 from dr_models.errors import UserError
+from dr_models.imports import BUILT_IN_ENCODERS
 from dr_models.networks.base import Network
 from dr_models.networks.registry import restore_network
 from dr_models.numerics.scaler import Scaler
@@ -30,10 +32,18 @@ def write_encoder(
     scaling = {"mean": scaler.mean.tolist(), "scale": scaler.scale.tolist()}
     tensors = {f"network.{name}": tensor for name, tensor in network.state_dict().items()}
     tensors |= {"fill.loadings": scaler.loadings, "fill.noise": scaler.noise}
+    if scaler.reference is not None:
+        tensors["quantiles.reference"] = scaler.reference
     # As bytes, since safetensors' own writer would ignore the umask; copied, since it refuses tied weights.
     weights = save({name: tensor.cpu().contiguous().clone() for name, tensor in tensors.items()})
     files = {WEIGHTS: weights, samples.FILE: Sketch.of(training_samples).to_bytes(), **other_files}
     FORMAT.write(folder, {**config, "scaling": scaling}, files)
+
+
+def find_encoder(name: str | PathLike[str]) -> Path:
+    """The folder of a built-in encoder, or this path. An encoder of one's own goes first."""
+    folder = Path(name).expanduser()
+    return folder if (folder / CONFIG).is_file() else BUILT_IN_ENCODERS.get(str(name), folder)
 
 
 def read_encoder(folder: Path) -> tuple[dict[str, Any], Network, Scaler]:
@@ -41,13 +51,16 @@ def read_encoder(folder: Path) -> tuple[dict[str, Any], Network, Scaler]:
         is_run = (folder / "config.yaml").is_file()
         advice = f"Give {folder / 'encoder'}, which" if is_run else "Give the encoder folder that"
         raise UserError(
-            f"{folder} is not an encoder: it has no {CONFIG}. {advice} `dr-models evaluate` writes."
+            f"{folder} is not an encoder: it has no {CONFIG}. {advice} `dr-models evaluate` writes, "
+            f"or the name of a built-in one: {', '.join(BUILT_IN_ENCODERS)}."
         )
     with FORMAT.reading(folder) as config:
         tensors = load_file(folder / WEIGHTS)
         loadings, noise = tensors.pop("fill.loadings"), tensors.pop("fill.noise")
+        reference = tensors.pop("quantiles.reference", None)
         weights = {name.removeprefix("network."): tensor for name, tensor in tensors.items()}
         mean, scale = (torch.tensor(config["scaling"][name]) for name in ("mean", "scale"))
         if not len(config["genes"]) == len(mean) == len(scale) == len(noise):
             raise ValueError("its genes and weights differ in number")
-        return config, restore_network(config["architecture"], weights), Scaler(mean, scale, loadings, noise)
+        scaler = Scaler(mean, scale, loadings, noise, reference)
+        return config, restore_network(config["architecture"], weights), scaler

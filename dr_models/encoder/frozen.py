@@ -5,39 +5,48 @@ import logging
 from collections.abc import Callable
 from functools import cached_property
 from os import PathLike
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
-from dr_models.data.coverage import MIN_COVERAGE, check_coverage
+from dr_models.data.coverage import check_coverage, genes_needed
 from dr_models.data.fingerprints import fingerprint
 from dr_models.data.genes import align_genes
-from dr_models.encoder.folder import CONFIG, WEIGHTS, read_encoder
+from dr_models.encoder.folder import CONFIG, WEIGHTS, find_encoder, read_encoder
 from dr_models.encoder.sketch import Sketch
 from dr_models.encoder.value_range import ValueRange
 from dr_models.errors import UserError, examples
+from dr_models.networks.programs import Programs
 from dr_models.networks.variational import VariationalAutoencoder
+from dr_models.numerics.quantiles import to_reference
 
 log = logging.getLogger(__name__)
 
 _BLOCK_ROWS = 1024
+_PROGRAM_SPREAD = 5.0  # in standardised units; wide, so that the measured genes decide
 
 
 class FrozenEncoder:
     """Computes in double precision, so that not even rounding ties a row's result to the other rows."""
 
     def __init__(self, folder: str | PathLike[str]) -> None:
-        self.folder = Path(folder)
+        self.folder = find_encoder(folder)
         self.config, network, scaler = read_encoder(self.folder)
         self.network, self.scaler = network.double().requires_grad_(False).eval(), scaler.double()
+        if isinstance(network, Programs) and not network.n_axes:
+            # The factors are mostly tissues and platforms; a missing gene should also follow its program.
+            programs = _PROGRAM_SPREAD * torch.nn.functional.normalize(network.inverse)
+            self.scaler.loadings = torch.cat([self.scaler.loadings, programs])
         self.name: str = self.config["name"]
         self.genes: list[str] = self.config["genes"]
         self.probes: dict[str, str] = self.config["probes"]
         self.latent_names = network.latent_names()
+        self.labels: dict[str, str] = self.config.get("labels", {})  # only a built-in encoder has them
         self.mean, self.scale = self.scaler.mean.numpy(), self.scaler.scale.numpy()
+        self.reference = None if scaler.reference is None else scaler.reference.numpy()
         self.value_range = ValueRange(**self.config["value_range"])
 
     @cached_property
@@ -76,7 +85,7 @@ class FrozenEncoder:
         )
 
     def align(self, frame: pd.DataFrame) -> np.ndarray:
-        """The values of `genes`, NaN where missing, once their coverage and scale have been checked."""
+        """The values of `genes`, NaN where missing, checked and brought to the training scale."""
         if not len(frame):
             raise UserError("There are no samples to encode.")
         values = align_genes(frame, self.genes)
@@ -88,12 +97,16 @@ class FrozenEncoder:
         measured = ~np.isnan(values)
         check_coverage(measured.any(0), self.genes, frame.columns)
         coverage = measured.mean(1)
-        if (sparse := coverage < MIN_COVERAGE).any():
+        if (sparse := measured.sum(1) < (needed := genes_needed(len(self.genes)))).any():
             raise UserError(
-                f"The samples {examples(frame.index[sparse])} have values for fewer than {MIN_COVERAGE:.0%} "
+                f"The samples {examples(frame.index[sparse])} have values for fewer than {needed} "
                 f"of the encoder's genes (as few as {coverage.min():.0%}). Leave them out."
             )
-        self.value_range.check(values, self.mean, frame)
+        if self.reference is None:
+            self.value_range.check(values, self.mean, frame)
+        else:
+            values = to_reference(values, self.reference)
+            self.value_range.check_order(values, self.mean, frame)
         if coverage.min() < 1:
             log.log(
                 logging.INFO if coverage.min() > 0.95 else logging.WARNING,
@@ -108,6 +121,13 @@ class FrozenEncoder:
     @cached_property
     def _training_samples(self) -> Sketch:
         return Sketch.read(self.folder)
+
+
+def as_frozen(encoder: Any) -> FrozenEncoder:
+    """From a folder, a built-in encoder's name, or what `load_encoder` returns."""
+    return (
+        FrozenEncoder(encoder) if isinstance(encoder, str | PathLike) else getattr(encoder, "frozen", encoder)
+    )
 
 
 def _by_blocks(function: Callable[[Tensor], Tensor], rows: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from dr_models.errors import import_extra
+from dr_models.errors import UserError, import_extra
 from dr_models.networks.base import Network
 from dr_models.numerics.scaler import Scaler
 
@@ -22,6 +22,8 @@ class _Graph(torch.nn.Module):
 
 def to_onnx(network: Network, scaler: Scaler) -> bytes:
     """The graph takes float32 log2 values of all genes, in order; it neither aligns nor fills."""
+    if scaler.reference is not None:
+        raise UserError("The ONNX graph cannot hold the step of data.quantiles. Leave out onnx=true.")
     import_extra("onnxscript", "onnx")
     graph = copy.deepcopy(_Graph(network, scaler)).cpu().eval()
     with warnings.catch_warnings(action="ignore", category=FutureWarning):  # the exporter's own

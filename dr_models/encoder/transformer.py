@@ -14,12 +14,12 @@ from dr_models.errors import UserError
 
 
 def load_encoder(folder: str | PathLike[str]) -> "Encoder":
-    """Open a folder that `dr-models evaluate` exported. Nothing in it is run as code.
+    """Open an exported encoder. Nothing in it is run as code.
 
     Parameters
     ----------
     folder
-        The encoder's folder, such as checkpoints/my-ae/encoder.
+        The encoder's folder, such as checkpoints/my-ae/encoder; or "human-v1", which is built in.
     """
     return Encoder(FrozenEncoder(folder))
 

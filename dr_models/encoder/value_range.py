@@ -12,6 +12,7 @@ from dr_models.errors import UserError, examples
 
 log = logging.getLogger(__name__)
 
+_UNLIKE = "do not rank their genes as the training samples do, so check the gene ids"
 _ADVICE = (
     "The encoder takes log2 expression that is not centred or scaled by gene. Bring counts and "
     "intensities to log2 first; `dr-models encode` does so, and its --scale says what the values are."
@@ -74,6 +75,19 @@ class ValueRange:
                 "load_study takes scale=."
             )
 
+    def check_order(self, values: np.ndarray, means: np.ndarray, frame: pd.DataFrame) -> None:
+        """After a quantile step the scale is gone, and only the order of a sample's genes can be wrong."""
+        resemblance = describe(values, means)[2]
+        least = self.resemblance / 3 if self.resemblance > 0.3 else -1
+        if resemblance.mean() < least:  # centred samples scatter widely around 0, so one says little
+            raise UserError(
+                f"The samples do not rank their genes as the training samples do: the correlation is "
+                f"{resemblance.mean():.2f}, against at least {self.resemblance:.2f}. Ratios, and values that "
+                "are centred or scaled by gene, cannot be encoded: give them as they were before. Otherwise "
+                "check the gene ids."
+            )
+        _warn(frame, resemblance < least, _UNLIKE)
+
     def check(self, values: np.ndarray, means: np.ndarray, frame: pd.DataFrame) -> None:
         """Refuse samples far from the training values, and warn of doubtful ones. NaN is not measured."""
         self.refuse_ratios(values, means, frame)
@@ -95,11 +109,15 @@ class ValueRange:
         doubts = {
             "have values far outside the training range": n_outside > 0,
             "have a mean outside that of the training samples": off_level,
-            "do not rank their genes as the training samples do, so check the gene ids": unlike,
+            _UNLIKE: unlike,
         }
         for doubt, affected in doubts.items():
-            if affected.any():
-                log.warning("%d samples (%s) %s.", affected.sum(), examples(names[affected]), doubt)
+            _warn(frame, affected, doubt)
+
+
+def _warn(frame: pd.DataFrame, affected: np.ndarray, doubt: str) -> None:
+    if affected.any():
+        log.warning("%d samples (%s) %s.", affected.sum(), examples(frame.index[affected]), doubt)
 
 
 def describe(values: np.ndarray, means: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -43,9 +43,9 @@ class PartCorrelations:
     @classmethod
     def by_part(cls, matrix: SplitMatrix, representative: bool = False) -> dict[Part, "PartCorrelations"]:
         """All on the same genes. Each computes its correlations when first asked, and then holds them."""
-        parts = (Part.TRAINING, Part.VALIDATION, Part.TEST)
+        parts = [part for part in Part if part != Part.EXCLUDED and len(matrix.indices(part))]
         complete, genes = complete_block(matrix, [matrix.indices(part) for part in parts], representative)
-        return {part: cls(matrix, part, complete[part], genes) for part in parts}
+        return {part: cls(matrix, part, rows, genes) for part, rows in zip(parts, complete, strict=True)}
 
     @cached_property
     def _computed(self) -> tuple[Iterable[Tensor], Tensor]:

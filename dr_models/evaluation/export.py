@@ -69,7 +69,7 @@ def export_encoder(
         "model": model_name(type(model)),
         "architecture": model.architecture,
     }
-    freeze(folder, config, network, matrix, training_samples(datamodule), datamodule.settings.split, onnx)
+    freeze(folder, config, network, matrix, training_samples(datamodule), onnx)
     return folder
 
 
@@ -80,7 +80,6 @@ def freeze(
     network: Network,
     matrix: SplitMatrix,
     trained_on: TrainingSamples,
-    split: str,
     onnx: bool,
     run: Path | None = None,
 ) -> dict[str, Any]:
@@ -107,7 +106,8 @@ def freeze(
         "n_samples": len(training),
         "n_studies": len(set(studies)),
         "simulated": "simulated" in compendium.notes,
-        "split": split,
+        "split": matrix.split,
+        "quantiles": matrix.scaler.reference is not None,
     }
     write_card(folder, facts)
     return facts

@@ -35,9 +35,8 @@ def learning_curves(history: list[dict[str, float]], metrics: dict[str, Any]) ->
             )
         panel.axvline(metrics["training"]["best_epoch"], color="0.5", ls="--", lw=1)
         panel.set(title=title, xlabel="epoch")
-    axes[0].axhline(
-        metrics["pca"]["validation"]["mse"], color=COLOURS[2], lw=1, label="validation mse of PCA"
-    )
+    if pca := metrics["pca"].get("validation"):
+        axes[0].axhline(pca["mse"], color=COLOURS[2], lw=1, label="validation mse of PCA")
     if table["validation/mse"].max() > 4 * table["validation/mse"].min() > 0:
         axes[0].set_yscale("log")
     for panel in axes:
@@ -47,7 +46,8 @@ def learning_curves(history: list[dict[str, float]], metrics: dict[str, Any]) ->
 
 def sample_errors(evaluation: Evaluation, model: str) -> Figure:
     ours, theirs = (
-        scores["test"].reconstruction.sample_errors for scores in (evaluation.model, evaluation.pca)
+        scores[evaluation.main_part].reconstruction.sample_errors
+        for scores in (evaluation.model, evaluation.pca)
     )
     figure, (spread, against) = panels(2)
     spread.hist(ours, bins=40)
@@ -59,10 +59,10 @@ def sample_errors(evaluation: Evaluation, model: str) -> Figure:
 
 
 def correlation_differences(evaluation: Evaluation, model: str) -> Figure:
-    found = evaluation.model["test"].differences
+    found = evaluation.model[evaluation.main_part].differences
     curves = {
         f"reconstructed by {model}": found["r_difference_95"],
-        "reconstructed by PCA": evaluation.pca["test"].differences["r_difference_95"],
+        "reconstructed by PCA": evaluation.pca[evaluation.main_part].differences["r_difference_95"],
         "training samples (floor)": found.get("r_difference_95_floor"),
         "generated": found.get("generated_r_difference_95"),
     }

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 
 from dr_models.compendium.matrix import SplitMatrix
@@ -18,7 +19,8 @@ from dr_models.numerics.correlation import Differences
 
 log = logging.getLogger(__name__)
 
-HELD_OUT = {"validation": Part.VALIDATION, "test": Part.TEST}
+_HELD_OUT = {"validation": Part.VALIDATION, "test": Part.TEST, "known_studies": Part.KNOWN_STUDIES}
+_FINAL_FIT = {"training_samples": Part.TRAINING}
 _N_GENERATED = 10_000  # so that sampling adds little to the generated profiles' figures
 _N_ENCODED_AGAIN = 1000
 _ACTIVE_VARIANCE = 0.01  # of a unit's mean over samples, as in Burda et al. 2016
@@ -28,6 +30,7 @@ _ACTIVE_VARIANCE = 0.01  # of a unit's mean over samples, as in Burda et al. 201
 class Scores:
     """One network's results on one part of the data."""
 
+    rows: np.ndarray
     reconstruction: Reconstruction
     metrics: dict[str, Any]
     differences: dict[str, Differences | None]  # by the name of their metric
@@ -44,6 +47,29 @@ class Evaluation:
     pca_size: int
     left_out: dict[str, dict[str, list[str]]]  # of R-difference95th, by part and reason
 
+    @property
+    def main_part(self) -> str:
+        """The part that headlines and figures show."""
+        return "test" if "test" in self.model else next(iter(self.model))
+
+    def by_study(self, matrix: SplitMatrix) -> pd.DataFrame:
+        """The MSE of the network and of PCA, for each study of each part."""
+        studies, tables = matrix.survey.compendium.samples["study"].to_numpy(), []
+        for part, scores in self.model.items():
+            counts = matrix.n_measured[scores.rows]
+            sums = {
+                "n_samples": 1,
+                "n_values": counts,
+                "mse": scores.reconstruction.sample_errors * counts,
+                "mse_of_pca": self.pca[part].reconstruction.sample_errors * counts,
+            }
+            tables.append(pd.DataFrame(sums).groupby(studies[scores.rows]).sum())
+        table = pd.concat(tables, keys=self.model, names=["part", "study"]).query("n_values > 0")
+        n_values = table.pop("n_values")
+        return table.assign(
+            mse=table["mse"] / n_values, mse_of_pca=table["mse_of_pca"] / n_values
+        ).reset_index()
+
 
 @torch.no_grad()
 def evaluate_network(network: Network, matrix: SplitMatrix, seed: int) -> Evaluation:
@@ -52,10 +78,11 @@ def evaluate_network(network: Network, matrix: SplitMatrix, seed: int) -> Evalua
     complete = PartCorrelations.by_part(matrix)
     representative = PartCorrelations.by_part(matrix, representative=True) if is_generative else {}
     evaluation = Evaluation({}, {}, pca.n_latent, {})
-    for name, part in HELD_OUT.items():
+    held_out = {name: part for name, part in _HELD_OUT.items() if part in complete}
+    for name, part in (held_out or _FINAL_FIT).items():
         rows, real = matrix.indices(part), complete.pop(part)  # each is large
-        log.info("Scoring the %d %s samples.", len(rows), name)
-        floor = real.against(complete[Part.TRAINING])
+        log.info("Scoring %d samples: %s.", len(rows), name.replace("_", " "))
+        floor = real.against(complete[Part.TRAINING]) if held_out else None
         evaluation.model[name] = scores = _score(network, matrix, rows, real, floor)
         evaluation.pca[name] = scores if pca is network else _score(pca, matrix, rows, real, floor)
         evaluation.left_out[name] = real.left_out()
@@ -85,7 +112,7 @@ def _score(
     metrics: dict[str, Any] = {"mse": found.mse, "mse_log2": found.mse_log2}
     if found.kl is not None:
         metrics |= {"kl": found.kl, "active_units": int((found.latents.var(0) > _ACTIVE_VARIANCE).sum())}
-    scores = Scores(found, metrics, {})
+    scores = Scores(rows, found, metrics, {})
     scores.add(
         "r_difference_95", real.against_decoded(network, found.latents[matrix.on_device(real.is_complete)])
     )

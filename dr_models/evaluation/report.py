@@ -9,7 +9,8 @@ from dr_models.compendium.matrix import SplitMatrix
 from dr_models.compendium.splits import Part
 from dr_models.errors import examples
 from dr_models.evaluation import figures
-from dr_models.evaluation.metrics import HELD_OUT, Evaluation
+from dr_models.evaluation.metrics import Evaluation
+from dr_models.evaluation.verdict import against_pca
 from dr_models.report.page import Report
 
 _LABELS = {
@@ -27,8 +28,13 @@ _NO_GAIN = 0.002
 
 def metrics_table(metrics: dict[str, Any]) -> pd.DataFrame:
     sources = {metrics["model"]: metrics, f"PCA ({metrics['pca']['n_latent']})": metrics["pca"]}
-    columns = {f"{part}: {name}": source[part] for part in HELD_OUT for name, source in sources.items()}
-    table = pd.DataFrame(columns, dtype=float).reindex([key for key in _LABELS if key in metrics["test"]])
+    columns = {
+        f"{part.replace('_', ' ')}: {name}": source[part]
+        for part in metrics["parts"]
+        for name, source in sources.items()
+    }
+    shown = [key for key in _LABELS if key in metrics[metrics["main_part"]]]
+    table = pd.DataFrame(columns, dtype=float).reindex(shown)
     return table.rename(index=_LABELS).rename_axis("").reset_index()
 
 
@@ -64,15 +70,18 @@ def write_report(
     details: dict[str, Any],
 ) -> None:
     compendium = matrix.survey.compendium
-    counts = [len(matrix.indices(part)) for part in (Part.TRAINING, *HELD_OUT.values())]
+    counts = [len(matrix.indices(part)) for part in (Part.TRAINING, Part.VALIDATION, Part.TEST)]
     source = "simulated data" if "simulated" in compendium.notes else compendium.path.name
     report = Report(
         metrics["name"],
         f"{metrics['model']} with {metrics['n_latent']:,} latents, on {len(matrix.genes):,} genes of "
-        f"{source}: {counts[0]:,} training, "
-        f"{counts[1]:,} validation and {counts[2]:,} test samples, split by {metrics['split']}",
+        f"{source}: {counts[0]:,} training, {counts[1]:,} validation and {counts[2]:,} test samples",
     )
     _summarise(report, metrics)
+    main, shown = evaluation.model[evaluation.main_part], metrics["parts"][evaluation.main_part]
+    if metrics["split"] == "study":
+        report.section("New studies, one by one")
+        report.table(_new_studies(metrics), "The validation studies helped to pick the checkpoint.")
     if "training" in metrics:
         report.section("Learning")
         caption = "Dashed: the best checkpoint. Training losses include any noise added in training."
@@ -80,16 +89,17 @@ def write_report(
     if "runs" in details:
         _describe_ica(report, details)
 
-    studies = compendium.samples["study"].to_numpy()[matrix.indices(Part.TEST)]
+    studies = compendium.samples["study"].to_numpy()[main.rows]
     report.section("Reconstruction")
     report.figure(
-        figures.sample_errors(evaluation, metrics["model"]), "Each test sample's MSE over its measured genes."
+        figures.sample_errors(evaluation, metrics["model"]),
+        f"Each sample's MSE over its measured genes, in {shown}.",
     )
     report.section("Correlations between genes")
-    if evaluation.model["test"].differences["r_difference_95"]:
+    if main.differences["r_difference_95"]:
         report.figure(
             figures.correlation_differences(evaluation, metrics["model"]),
-            "How far the correlation of each gene pair is from that in the test samples. R-difference95th is "
+            f"How far the correlation of each gene pair is from that in {shown}. R-difference95th is "
             "where a curve crosses the dashed line.",
         )
     else:
@@ -101,10 +111,19 @@ def write_report(
                 report.text(f"Left out ({part}): {len(names):,} {what} ({examples(names)}).")
     report.section("Latent space")
     report.figure(
-        figures.latent_map(evaluation.model["test"].reconstruction.latents, studies),
-        "Test samples on the first two principal axes of their latents, by study.",
+        figures.latent_map(main.reconstruction.latents, studies),
+        f"The first two principal axes of the latents of {shown}, by study.",
     )
     report.write(path)
+
+
+def _new_studies(metrics: dict[str, Any]) -> pd.DataFrame:
+    table = pd.DataFrame(metrics["studies"]).query("part != 'known_studies'")
+    table["change"] = (100 * (table["mse"] / table["mse_of_pca"] - 1)).round(1)
+    table = table.sort_values(["part", "change"])[
+        ["study", "part", "n_samples", "mse", "mse_of_pca", "change"]
+    ]
+    return table.set_axis(["Study", "Part", "Samples", "MSE", "MSE of PCA", "Against PCA, %"], axis=1)
 
 
 def _summarise(report: Report, metrics: dict[str, Any]) -> None:
@@ -112,18 +131,18 @@ def _summarise(report: Report, metrics: dict[str, Any]) -> None:
         report.warning(
             f"The training samples cannot support {metrics['n_latent_asked']:,} latents, so it has fewer."
         )
-    if metrics["model"] != "pca" and metrics["pca"]["test"]["mse"] > 0:
-        change = metrics["test"]["mse"] / metrics["pca"]["test"]["mse"] - 1
-        report.text(
-            f"The test MSE is {abs(change):.1%} {'above' if change > 0 else 'below'} an equal-sized PCA's."
-        )
+    if sentences := against_pca(metrics):
+        report.text(" ".join(sentences))
     if "training" in metrics:
         (report.text if _has_gained(metrics) else report.warning)(training_verdict(metrics))
+    meanings = " ".join(
+        f"'{part.replace('_', ' ')}' holds {what}." for part, what in metrics["parts"].items()
+    )
     report.table(
         metrics_table(metrics),
-        "MSE is in each gene's training variance and counts measured values only. R-difference95th is "
-        "the 95th percentile of the change in correlation over all gene pairs; its floor compares the "
-        "training samples with these.",
+        f"{meanings} MSE is in each gene's training variance and counts measured values only. "
+        "R-difference95th is the 95th percentile of the change in correlation over all gene pairs; "
+        "its floor compares the training samples with these.",
     )
 
 

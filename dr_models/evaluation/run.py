@@ -8,12 +8,14 @@ from typing import Any
 import torch
 
 from dr_models.compendium.datamodule import CompendiumDataModule
+from dr_models.compendium.matrix import SplitMatrix
 from dr_models.compendium.settings import DataSettings
 from dr_models.errors import UserError, import_extra
 from dr_models.evaluation.card import write_card
 from dr_models.evaluation.export import freeze
 from dr_models.evaluation.metrics import Evaluation, evaluate_network
 from dr_models.evaluation.report import metrics_table, training_verdict, write_report
+from dr_models.evaluation.verdict import against_pca
 from dr_models.models.checkpoint import SavedModel
 from dr_models.storage.files import write_json
 from dr_models.training.devices import choose_accelerator
@@ -69,16 +71,15 @@ def evaluate_run(
         "model": settings["model"]["name"],
         "architecture": best["architecture"],
     }
-    facts = freeze(
-        encoder, config, network, matrix, run.training_samples(), settings["data"]["split"], onnx, path
-    )
+    facts = freeze(encoder, config, network, matrix, run.training_samples(), onnx, path)
     log.info("Encoder: %s", encoder)
     evaluation = evaluate_network(network, matrix, settings["seed"])
-    metrics = _metrics(settings, evaluation, best, history)
+    metrics = _metrics(settings, matrix, evaluation, best, history)
     write_card(encoder, facts, metrics)
     write_json(path / "metrics.json", metrics)
     write_report(path / "report.html", metrics, evaluation, matrix, history, best["details"])
     log.info("%s", metrics_table(metrics).to_string(index=False, float_format="{:.4f}".format, na_rep=""))
+    log.info("%s", " ".join(against_pca(metrics)))
     if "training" in metrics:
         log.info("%s", training_verdict(metrics))
     log.info("Report: %s", path / "report.html")
@@ -86,14 +87,20 @@ def evaluate_run(
 
 
 def _metrics(
-    settings: dict[str, Any], evaluation: Evaluation, saved: SavedModel, history: list[dict[str, float]]
+    settings: dict[str, Any],
+    matrix: SplitMatrix,
+    evaluation: Evaluation,
+    saved: SavedModel,
+    history: list[dict[str, float]],
 ) -> dict[str, Any]:
     best = saved["progress"]["history"][-1]
     metrics = {
         "name": settings["name"],
         "model": settings["model"]["name"],
-        "split": settings["data"]["split"],
-        "n_latent": evaluation.model["test"].reconstruction.latents.shape[1],
+        "split": matrix.split,
+        "parts": {part: _meaning(part, matrix.split) for part in evaluation.model},
+        "main_part": evaluation.main_part,
+        "n_latent": evaluation.model[evaluation.main_part].reconstruction.latents.shape[1],
         **single_values(saved["details"]),
         **{part: scores.metrics for part, scores in evaluation.model.items()},
         "pca": {"n_latent": evaluation.pca_size} | {part: s.metrics for part, s in evaluation.pca.items()},
@@ -106,4 +113,11 @@ def _metrics(
             **{f"initial_{name}": history[0][f"validation/{name}"] for name in ("mse", "score")},
             **{f"best_{name}": best[f"validation/{name}"] for name in ("mse", "score")},
         }
-    return metrics | {"left_out_of_r_difference_95": evaluation.left_out}
+    by_study = evaluation.by_study(matrix).to_dict("records")
+    return metrics | {"studies": by_study, "left_out_of_r_difference_95": evaluation.left_out}
+
+
+def _meaning(part: str, split: str) -> str:
+    if split == "none":
+        return "training samples"
+    return "new studies" if split == "study" and part != "known_studies" else "new samples of known studies"

@@ -114,7 +114,7 @@ class AdversarialVAE(AxesModel):
     def validation_sums(self, batch: Batch) -> dict[str, Tensor]:
         means, log_variances = self.network.infer(batch.inputs)
         return {
-            "squared_error": batch.squared_error(self.network.decode_inputs(means)),
+            "squared_error": batch.row_errors(self.network.decode_inputs(means)),
             "kl": kl_divergence(means, log_variances).sum(),
         }
 

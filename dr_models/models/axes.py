@@ -4,6 +4,7 @@ from torch import Tensor
 
 from dr_models.compendium.matrix import SplitMatrix
 from dr_models.models.gradient import GradientModel
+from dr_models.numerics.pca import PrincipalAxes
 
 
 class AxesModel(GradientModel):
@@ -12,12 +13,17 @@ class AxesModel(GradientModel):
     starts_from_pca = True
 
     def start(self, matrix: SplitMatrix) -> None:
-        n_genes = len(matrix.genes)
-        most = self.plan(n_genes, min(matrix.training.shape))["n_axes"]
-        pca = matrix.principal_axes(max(most, self.hparams["n_latent"]))
-        network = self.build(self.plan(n_genes, len(pca.axes)))
-        network.axes.copy_(pca.axes[: len(network.axes)])
-        network.spreads.copy_(pca.variances[: len(network.axes)].sqrt())
+        plan = self._first_plan(matrix.training.shape)
+        pca = matrix.principal_axes(n_wanted := max(plan["n_axes"], self.hparams["n_latent"] or 0))
+        if len(pca.axes) < n_wanted:  # then that is the rank
+            plan = self.plan(len(matrix.genes), len(pca.axes))
+        network, pca = self.build(plan), self.choose_axes(pca.leading(plan["n_axes"]), matrix)
+        network.axes.copy_(pca.axes)
+        network.spreads.copy_(pca.variances.sqrt())
+
+    def choose_axes(self, pca: PrincipalAxes, matrix: SplitMatrix) -> PrincipalAxes:
+        """As many orthonormal axes as `pca` has; the first ones start as the latents."""
+        return pca
 
     def objective(self, losses: dict[str, Tensor]) -> Tensor:
         # Summed over genes, so that gradients stay well above Ranger's eps.

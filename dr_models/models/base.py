@@ -16,6 +16,7 @@ from dr_models.compendium.splits import Part
 from dr_models.errors import UserError
 from dr_models.models.checkpoint import FORMAT_VERSION, SavedModel, upgrade, verify_checksums
 from dr_models.models.progress import Progress
+from dr_models.models.study_errors import StudyErrors
 from dr_models.networks.base import Network
 from dr_models.networks.registry import build_network
 from dr_models.numerics.ranks import ALONE
@@ -23,6 +24,7 @@ from dr_models.numerics.ranks import ALONE
 log = logging.getLogger(__name__)
 
 _COPIES_OF_WEIGHTS = 6  # themselves, gradients, two moments, Lookahead's, and the best so far
+_NEW_STUDIES = "new studies"
 
 
 class EncoderModel(LightningModule):
@@ -46,6 +48,7 @@ class EncoderModel(LightningModule):
         self.details: dict[str, Any] = {}  # plain values, for the report and the sweep's table
         self.ranks = ALONE
         self._sums: dict[str, Any] = {}
+        self._by_study: StudyErrors | None = None
 
     # What a subclass defines
 
@@ -58,12 +61,13 @@ class EncoderModel(LightningModule):
         self.build(self._first_plan(matrix.training.shape))
 
     def validation_sums(self, batch: Batch) -> dict[str, Tensor]:
-        """Sums over this rank's rows; `validation_scores` gets their totals."""
-        return {"squared_error": batch.squared_error(self.network(batch.inputs))}
+        """Sums over this rank's rows, or one value a row; `validation_scores` gets their totals."""
+        return {"squared_error": batch.row_errors(self.network(batch.inputs))}
 
     def validation_scores(self, sums: dict[str, float]) -> dict[str, float]:
         """`sums` also has `n_rows` and `n_values`. The lowest `score` marks the best weights."""
-        return dict.fromkeys(("score", "mse"), sums["squared_error"] / sums["n_values"])
+        mse = sums["squared_error"] / sums["n_values"]
+        return {"score": sums.get("mse_of_studies", mse), "mse": mse}
 
     def batching(self, matrix: SplitMatrix, may_hold: Callable[[int], bool]) -> Batching:
         """`may_hold` says whether so many bytes may be copied to the device."""
@@ -93,6 +97,9 @@ class EncoderModel(LightningModule):
             self.start(matrix)
             self.scaling = matrix.scaling
         self.check_fitted_on(matrix)
+        if not self.progress.history:  # a fit keeps the kind of score that it began with
+            self.details["validated_on"] = _validated_on(matrix)
+        self._by_study = StudyErrors(matrix) if self.details.get("validated_on") == _NEW_STUDIES else None
         data.batching = self.batching(matrix, budget.may_hold)
 
     def check_fitted_on(self, matrix: SplitMatrix) -> None:
@@ -142,16 +149,27 @@ class EncoderModel(LightningModule):
         return self.network(genes)
 
     def validation_step(self, batch: Batch) -> None:
-        with torch.autocast(self.device.type, enabled=False):
-            sums: dict[str, Any] = {name: part.double() for name, part in self.validation_sums(batch).items()}
-        for name, part in (sums | {"n_rows": batch.n_rows, "n_values": batch.n_values}).items():
-            self._sums[name] = self._sums.get(name, 0) + part
+        errors = self._add_sums(batch)
+        if self._by_study and errors.ndim:
+            self._by_study.add(batch, errors)
+        else:  # a model of one's own may give only their sum
+            self._by_study = None
 
     def test_step(self, batch: Batch) -> None:
-        self.validation_step(batch)
+        self._add_sums(batch)
+
+    def _add_sums(self, batch: Batch) -> Tensor:
+        """Returns the batch's squared errors."""
+        with torch.autocast(self.device.type, enabled=False):
+            found = {name: part.double() for name, part in self.validation_sums(batch).items()}
+        sums: dict[str, Any] = {name: part.sum() for name, part in found.items()}
+        for name, part in (sums | {"n_rows": batch.n_rows, "n_values": batch.n_values}).items():
+            self._sums[name] = self._sums.get(name, 0) + part
+        return found["squared_error"]
 
     def on_validation_epoch_end(self) -> None:
-        scores = self.validation_scores(self._take_sums())
+        by_study = {"mse_of_studies": self._by_study.take_mean(self.ranks)} if self._by_study else {}
+        scores = self.validation_scores(self._take_sums() | by_study)
         if self.trainer.sanity_checking:
             return
         record = {f"validation/{name}": value for name, value in scores.items()} | self.training_means()
@@ -222,6 +240,12 @@ class EncoderModel(LightningModule):
         verify_checksums(checkpoint_path)
         kwargs.setdefault("weights_only", True)
         return super().load_from_checkpoint(checkpoint_path, *args, **kwargs)
+
+
+def _validated_on(matrix: SplitMatrix) -> str:
+    if not len(matrix.indices(Part.VALIDATION)):
+        return "training samples"
+    return _NEW_STUDIES if matrix.split == "study" else "new samples of known studies"
 
 
 def supported_latents(asked: int, rank: int) -> int:

@@ -8,7 +8,6 @@ from torch import Tensor
 
 from dr_models.compendium.complete import complete_block
 from dr_models.compendium.matrix import SplitMatrix
-from dr_models.compendium.splits import Part
 from dr_models.networks.variational import VariationalAutoencoder, VariationalOnGenes
 from dr_models.numerics.correlation import differences, factor_strips
 
@@ -20,7 +19,7 @@ class GenerationProbe:
 
     def __init__(self, matrix: SplitMatrix, network: VariationalAutoencoder) -> None:
         rng = np.random.default_rng(0)
-        (rows,), genes = complete_block(matrix, [matrix.indices(Part.VALIDATION)], representative=True)
+        (rows,), genes = complete_block(matrix, [matrix.validation_rows()], representative=True)
         self.is_usable = len(rows) >= 3
         values = matrix.rows(rng.permutation(rows)[:_ROWS])[0]
         self._genes = matrix.on_device(rng.permutation(genes)[:_GENES])

@@ -1,4 +1,4 @@
-"""The encoder for transfer: principal axes, beside gene programs that are learned within studies."""
+"""Gene programs: the ways in which samples of one study differ, learned over many studies."""
 
 from typing import Any
 
@@ -11,42 +11,49 @@ from dr_models import checks
 from dr_models.compendium.matrix import SplitMatrix
 from dr_models.models.base import supported_latents
 from dr_models.models.direct import DirectModel
-from dr_models.numerics.varimax import varimax
-
-_SHARED_AXES = 1024  # one PCA within studies serves every trial up to this many programs
+from dr_models.numerics.ica import IcaSettings, consensus_ica
 
 
 class ProgramsModel(DirectModel):
-    """A linear encoder for transfer to new studies, as a LightningModule.
+    """Consensus ICA of the differences within studies, as a LightningModule. It is how human-v1 is made.
 
     Parameters
     ----------
     n_latent : int
-        Half are principal axes, and half are gene programs that are learned within studies.
+        The components of each ICA run. Those that most runs find become the programs.
+    n_runs : int
+        Of ICA.
     """
 
-    def __init__(self, n_latent: int = 512) -> None:
+    def __init__(self, n_latent: int = 96, n_runs: int = IcaSettings.n_runs) -> None:
         super().__init__()
         self.n_latent = checks.whole("model.n_latent", n_latent, 2)
+        self.n_runs = checks.whole("model.n_runs", n_runs)
 
     def plan(self, n_genes: int, rank: int) -> dict[str, Any]:
-        n_latent = max(supported_latents(self.n_latent, rank), 2)
-        return {"name": "programs", "n_genes": n_genes, "n_latent": n_latent, "n_axes": -(-n_latent // 2)}
+        n_latent = supported_latents(self.n_latent, rank)
+        return {"name": "programs", "n_genes": n_genes, "n_latent": n_latent, "n_axes": 0}
 
     def start(self, matrix: SplitMatrix) -> None:
-        pca = matrix.principal_axes(self.n_latent)
-        architecture = self.plan(len(matrix.genes), len(pca.axes))
-        n_programs = architecture["n_latent"] - architecture["n_axes"]
-        within = matrix.cached_axes(
-            "within", WithinStudies(matrix), max(n_programs, _SHARED_AXES), n_programs
-        )
-        programs = varimax(within.axes) * matrix.scaler.scale  # the network is given standardised genes
-        filters = torch.cat([pca.axes[: architecture["n_axes"]], programs])
-        self.build(architecture | {"n_latent": len(filters)}).set_filters(filters)
+        plan = self._first_plan(matrix.training.shape)
+        rows = WithinStudies(matrix)
+        programs = consensus_ica(
+            rows,
+            IcaSettings(plan["n_latent"], self.n_runs, self.seed or 0),
+            ranks=self.ranks,
+            run_folder=self.work_folder,
+            after_run=lambda _: self.stop_if_asked() if self.stop_if_asked else None,
+        ).components
+        network = self.build(plan | {"n_latent": len(programs)})
+        network.set_programs(programs * rows.gene_weights, programs / rows.gene_weights)
 
 
 class WithinStudies:
-    """The training rows in log2 units, less their study's mean. A study of n rows weighs the root of n."""
+    """The training rows in log2 units, less their study's mean.
+
+    Each study is brought to the same variance, and one of n rows then weighs the root of n. Genes that
+    vary most are toned down a little, or a common deletion such as GSTM1's would enter many programs.
+    """
 
     def __init__(self, matrix: SplitMatrix) -> None:
         self._matrix, self.shape = matrix, matrix.training.shape
@@ -55,14 +62,23 @@ class WithinStudies:
         codes = pd.factorize(names.where(names.duplicated(keep=False)), use_na_sentinel=False)[0]
         self._studies = matrix.on_device(codes)
         sizes = self._studies.bincount()[:, None].float()
-        self._weights = sizes**-0.25
+        self._weights = torch.ones_like(sizes)
+        self.gene_weights = matrix.scaler.scale  # of the standardised genes
         self._means = torch.zeros(len(sizes), self.shape[1], device=matrix.device)
-        for block in matrix.blocks(np.arange(len(codes))):
-            rows = slice(block[0], block[-1] + 1)
+        blocks = [slice(block[0], block[-1] + 1) for block in matrix.blocks(np.arange(len(codes)))]
+        for rows in blocks:
             self._means.index_add_(0, self._studies[rows], matrix.training[rows])
         self._means /= sizes
+        variances = torch.zeros_like(sizes)
+        for rows in blocks:
+            variances.index_add_(0, self._studies[rows], self[rows].square_().mean(1, keepdim=True))
+        variances /= sizes
+        self._weights = sizes**-0.25 / variances.clamp_min(variances.mean() / 100).sqrt()
+        squares = torch.stack([self[rows].square_().sum(0) for rows in blocks]).sum(0)
+        spreads = (squares / squares.mean()).clamp_min(0.01).sqrt()
+        self.gene_weights = self.gene_weights * spreads**-0.25
 
     def __getitem__(self, rows: slice, /) -> Tensor:
         studies = self._studies[rows]
         centred = self._matrix.training[rows].sub_(self._means[studies])
-        return centred.mul_(self._matrix.scaler.scale).mul_(self._weights[studies])
+        return centred.mul_(self.gene_weights).mul_(self._weights[studies])

@@ -7,7 +7,7 @@ from dr_models.networks.base import AffineOutputNetwork
 
 
 class Programs(AffineOutputNetwork):
-    """Scores on `n_axes` principal axes, then on gene programs. It decodes by least squares."""
+    """Scores on gene programs. In format 1, `n_axes` principal axes come first."""
 
     filters: Tensor
     inverse: Tensor
@@ -18,11 +18,11 @@ class Programs(AffineOutputNetwork):
         self.register_buffer("filters", torch.empty(n_latent, n_genes))
         self.register_buffer("inverse", torch.empty(n_latent, n_genes))
 
-    def set_filters(self, filters: Tensor) -> None:
-        filters = torch.nn.functional.normalize(filters.cpu().double())
+    def set_programs(self, filters: Tensor, patterns: Tensor) -> None:
+        """A program's `pattern` is how the genes move with it, and its filter how they are weighed."""
+        filters, patterns = torch.nn.functional.normalize(filters.cpu().double()), patterns.cpu().double()
         self.filters.copy_(filters)
-        # Where programs all but repeat the axes, inverting the difference would only magnify rounding.
-        self.inverse.copy_(torch.linalg.pinv(filters @ filters.T, rtol=1e-6, hermitian=True) @ filters)
+        self.inverse.copy_(torch.linalg.pinv(patterns @ filters.T) @ patterns)
 
     def latent_names(self) -> list[str]:
         counts = {"PC": self.n_axes, "program": self.n_latent - self.n_axes}

@@ -12,11 +12,15 @@ class Scaler(nn.Module):
     scale: Tensor
     loadings: Tensor
     noise: Tensor
+    reference: Tensor | None  # of the quantile step, if rows go through one before they come here
 
-    def __init__(self, mean: Tensor, scale: Tensor, loadings: Tensor, noise: Tensor) -> None:
+    def __init__(
+        self, mean: Tensor, scale: Tensor, loadings: Tensor, noise: Tensor, reference: Tensor | None = None
+    ) -> None:
         super().__init__()
         for name, tensor in {"mean": mean, "scale": scale, "loadings": loadings, "noise": noise}.items():
             self.register_buffer(name, tensor)
+        self.register_buffer("reference", reference)
 
     def forward(self, log2: Tensor) -> Tensor:
         return (log2 - self.mean) / self.scale

@@ -26,7 +26,7 @@ def parents_weights(parent: RunFolder, model: EncoderModel) -> SavedModel:
     checkpoint = parent.load("best")
     theirs, asked = checkpoint["architecture"], checkpoint["hyper_parameters"]
     theirs = theirs | {"on_genes": asked.get("on_genes", False)}
-    changed = [k for k in theirs if k in model.hparams and model.hparams[k] not in (asked.get(k), theirs[k])]
+    changed = [k for k in theirs if model.hparams.get(k) not in (None, asked.get(k), theirs[k])]
     if changed:
         needed = " ".join(f"model.{key}={theirs[key]}".replace(" ", "") for key in changed)
         raise UserError(f"The architecture differs from that of init_from. Set {needed}.")
@@ -56,4 +56,4 @@ def recentred(matrix: SplitMatrix, parent: SavedModel) -> GeneScaling:
     shift = sum(matrix.rows(block)[0].sum(0).cpu() for block in matrix.blocks(training)) / len(training)
     old = inherited.scaler
     mean = old.restore(shift - shift @ axes.T @ axes)
-    return replace(inherited, scaler=Scaler(mean, old.scale, old.loadings, old.noise))
+    return replace(inherited, scaler=Scaler(mean, old.scale, old.loadings, old.noise, old.reference))

@@ -135,6 +135,7 @@ class RunFolder:
             raise UserError(f"{self.path} is not a run: it has no {_SETTINGS}. Runs lie in {RUNS}/<name>.")
         if not (settings := self._stored_settings()):
             raise self._damaged(_SETTINGS)
+        settings["data"].setdefault("quantiles", False)  # format 1 has no such step
         return settings
 
     def _stored_settings(self) -> dict[str, Any] | None:

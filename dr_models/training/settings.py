@@ -20,7 +20,7 @@ from dr_models.models.catalogue import MODELS, default_arguments, model_name
 from dr_models.training.components import TARGET, Component, components
 from dr_models.training.trainer import TrainerSettings
 
-SPLIT_SETTINGS = ("split", "validation", "test", "seed", "exclude_studies")
+SPLIT_SETTINGS = ("split", "validation", "test", "seed", "exclude_studies", "quantiles")
 DEFAULT_LOGGERS = {
     "tensorboard": {
         TARGET: "pytorch_lightning.loggers.TensorBoardLogger",
@@ -29,6 +29,8 @@ DEFAULT_LOGGERS = {
         "default_hp_metric": False,
     }
 }
+
+_FOLLOW_THE_DATA = {"data.split": "auto", "model.n_latent": None}  # so they fit whatever a run has
 
 Result = dict[str, Any]  # what result.json holds
 
@@ -116,6 +118,11 @@ class TrainSettings:
             return values | {"seed": settings["seed"]}
 
         old, new = fixed(before), fixed(now)
+        new |= {
+            key: old[key]
+            for key, value in _FOLLOW_THE_DATA.items()
+            if new.get(key, "") == value and key in old
+        }
         keys = ["model.name"] if old["model.name"] != new["model.name"] else list(old | new)
         if changes := [
             f"{k} was {old.get(k)} and is now {new.get(k)}" for k in keys if old.get(k) != new.get(k)

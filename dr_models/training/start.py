@@ -47,7 +47,7 @@ def start_run(
     log.info("%s: %d training, %d validation and %d test samples of %d genes.", folder.path, *counts, n_genes)
     if saved:
         data.use_scaling(saved.scaling())
-    if own and isinstance(model, GradientModel):  # any other is computed again, perhaps with more runs
+    if own and (isinstance(model, GradientModel) or not model.FREE_ON_RESUME):  # c-ICA may get more runs
         model.restore(own)
     elif parent and saved:
         data.use_scaling(fine_tuning.recentred(data.matrix, saved))

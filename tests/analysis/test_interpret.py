@@ -70,9 +70,24 @@ def test_noise_is_hardly_ever_named_even_beside_strong_latents():
         assert (enrich(weights, sets).log_p < np.log(0.01)).mean() < 0.02
         weights.iloc[:10] += 3 * sets.members.toarray()[:10]
         names = describe_latents(weights, enrich(weights, sets))
-        assert list(names["name"][:10]) == [f"set{number}(+)" for number in range(10)]
+        assert [name.split(":")[0] for name in names["name"][:10]] == [f"set{n}(+)" for n in range(10)]
         falsely_named += (names["gene_set"][10:] != "").sum()
     assert falsely_named <= 0.05 * 200
+
+
+def test_a_set_with_few_of_the_top_genes_names_nothing_however_small_its_p():
+    weights, sets = random_problem(0, n_latents=2)
+    inside = sets.members.toarray()[sets.sizes.argmax()] == 1
+    weights.loc[:, inside] += 3
+    weights.iloc[0, np.flatnonzero(~inside)[:25]] = np.arange(40, 15, -1)
+    enrichment = enrich(weights, sets)
+    assert (enrichment.log_p.min(1) < -50).all()
+    names = describe_latents(weights, enrichment, between_studies=np.array([0.95, 0.3]))
+    top = [" ".join(genes.split()[:3]) for genes in names["top_genes"]]
+    assert names["name"].tolist() == [
+        f"{top[0]} [mostly between studies]",
+        f"{sets.names[sets.sizes.argmax()]}(+): {top[1]}",
+    ]
 
 
 def test_the_order_of_tied_genes_names_nothing():

@@ -57,6 +57,9 @@ def test_every_output_holds_all_blocks(encoder, tmp_path, monkeypatch, name):
         data = pytest.importorskip("anndata").read_h5ad(tmp_path / name)
         found = pd.DataFrame(data.obsm["X_latent"], data.obs_names)
         assert data.obs["group"].tolist() == list("xxyyy")
+        assert list(data.var_names) == ["PC1", "PC2", "PC3"]
+        assert data.var["name"].str.count(r"\([+-]\)").tolist() == [3, 3, 3]
+        assert data.obs_vector("PC2").tolist() == found[1].tolist()
     else:
         found = read_expression(tmp_path / name, orientation="samples-in-rows")
         assert list(found.columns) == ["PC1", "PC2", "PC3"]

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from dr_models import UserError
-from dr_models.compendium.splits import Part, described_samples, split_samples
+from dr_models.compendium.splits import Part, described_samples, holds_out_studies, split_samples
 from dr_models.data.compendium import open_compendium
 
 
@@ -35,8 +35,33 @@ def test_patients_copies_and_studies_stay_together(by, seed):
     parts = pd.Series(split(samples, copies, by=by, seed=seed))
     assert (parts[:40].to_numpy() == parts[40:80].to_numpy()).all()
     assert (parts == parts[copies].to_numpy()).all()
-    assert (parts.groupby(samples["study"]).nunique().max() == 1) == (by == "study")
-    assert parts.nunique() == 3
+    known = parts == Part.KNOWN_STUDIES
+    assert (parts[~known].groupby(samples["study"]).nunique().max() == 1) == (by == "study")
+    assert parts[~known].nunique() == 3
+    assert known.any() == (by == "study")
+    assert set(samples["study"][known]) <= set(samples["study"][parts == Part.TRAINING])
+
+
+@pytest.mark.parametrize(
+    ("sizes", "by_study"),
+    [([20] * 20, True), ([50] * 8, False), ([380] + [1] * 20, False), ([250] + [10] * 15, True)],
+)
+def test_whole_studies_are_held_out_where_there_are_enough(sizes, by_study):
+    samples = table().assign(study=np.repeat(range(len(sizes)), sizes).astype(str))
+    parts = split(samples, by="auto")
+    assert holds_out_studies(parts, samples["study"].to_numpy()) == by_study
+    assert 40 <= (parts == Part.TEST).sum() <= 80
+
+
+def test_studies_that_share_patients_count_as_one():
+    samples = table().assign(patient=[f"TCGA-AA-{row % 100:04}" for row in range(400)])
+    assert (split(samples, by="auto") == split(samples)).all()
+
+
+def test_a_final_fit_trains_on_all_that_is_not_excluded():
+    assert (split(table(5), by="auto", shares=(0, 0)) == Part.TRAINING).all()
+    parts = split(table(), by="auto", shares=(0, 0), exclude_studies=["GSE0"])
+    assert np.bincount(parts).tolist() == [380, 0, 0, 20]
 
 
 def test_counted_patients_belong_to_their_study():

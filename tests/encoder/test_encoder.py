@@ -60,7 +60,7 @@ def test_refuses_what_it_would_encode_wrongly(folder, study):
         "cover 100 of .* G00101.* G00001": [study.iloc[:, :100]],
         "infinite": [study.assign(G00001=-np.inf)],
         "does not fit": [study.to_numpy()[:, 1:]],
-        "fewer than 50%": [study.mask(np.arange(len(study))[:, None] + 0 * study == 0)],
+        "fewer than 200": [study.mask(np.arange(len(study))[:, None] + 0 * study == 0)],
     }
     for cause, inputs in cases.items():
         for data in inputs:

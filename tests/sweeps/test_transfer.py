@@ -94,5 +94,5 @@ def test_mistakes_are_named_before_training(overrides, message, scored, settings
 
 def test_the_recipe_gives_way_to_the_command_line():
     recipe = compose_settings("train", "recipe=transfer", "data.test=0.2")
-    assert recipe["model"] == {"name": "programs", "n_latent": 512}
-    assert (recipe["data"]["validation"], recipe["data"]["test"]) == (0.03, 0.2)
+    assert recipe["model"] == {"name": "programs", "n_latent": 96, "n_runs": 25}
+    assert (recipe["data"]["validation"], recipe["data"]["test"]) == (0, 0.2)

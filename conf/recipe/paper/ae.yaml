@@ -14,6 +14,7 @@ model:
   n_axes: null
   n_hidden: null
   input_noise: null
+  study_shift: null
 
 trainer:
   max_epochs: 540

@@ -7,11 +7,12 @@ import pandas as pd
 from scipy.stats import false_discovery_control, hypergeom
 
 from dr_models.analysis.interpret.genesets import GeneSets
-from dr_models.analysis.interpret.weights import ENDS
+from dr_models.analysis.interpret.weights import ENDS, standardised
 
 # A latent may stand for a module of twenty genes or a programme of hundreds.
 _DEPTHS = (25, 100, 400)
 _GENES_SHOWN = 15
+TOP_GENES, FAIR_SHARE = 25, 0.25  # a set names a latent only if it has so much of the weight of these genes
 
 
 @dataclass(frozen=True)
@@ -26,9 +27,10 @@ class Enrichment:
     log_p: np.ndarray  # corrected for the choice of end and depth; the strongest p underflow
 
     def best_sets(self) -> pd.DataFrame:
-        """Each latent's best set. Here `fdr` is over latents, after correcting for the choice of set."""
-        rows, columns = np.arange(len(self.log_p)), self.log_p.argmin(1)
-        p = np.minimum(np.exp(self.log_p[rows, columns]) * len(self.sets.names), 1)
+        """Each latent's best set among those with a fair share. `fdr` allows for that choice."""
+        log_p = np.where(self._shares() >= FAIR_SHARE, self.log_p, 0)
+        rows, columns = np.arange(len(log_p)), log_p.argmin(1)
+        p = np.minimum(np.exp(log_p[rows, columns]) * len(self.sets.names), 1)
         return self._describe(rows, columns, false_discovery_control(p))
 
     def discoveries(self, level: float) -> pd.DataFrame:
@@ -38,6 +40,14 @@ class Enrichment:
         order = np.lexsort((self.log_p[rows, columns], rows))
         rows, columns = rows[order], columns[order]
         return self._describe(rows, columns, fdr[rows, columns])
+
+    def _shares(self) -> np.ndarray:
+        """Each set's part of the squared weights of a latent's top genes, at the end where it is enriched."""
+        z = standardised(self.weights).to_numpy()
+        least = np.sort(np.abs(z), axis=1)[:, -min(TOP_GENES, z.shape[1]), None]
+        squares = np.where(np.abs(z) >= least, z**2, 0)
+        squares /= np.maximum(squares.sum(1, keepdims=True), 1e-300)
+        return np.choose(self.end, [(self.sets.members @ (squares * side).T).T for side in (z > 0, z < 0)])
 
     def _describe(self, rows: np.ndarray, columns: np.ndarray, fdr: np.ndarray) -> pd.DataFrame:
         end, n_top, overlap = (array[rows, columns] for array in (self.end, self.n_top, self.overlap))

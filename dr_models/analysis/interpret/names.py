@@ -1,36 +1,57 @@
 """A short name for each latent."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from dr_models.analysis.interpret.enrichment import Enrichment, enrich
 from dr_models.analysis.interpret.genesets import read_gene_sets
 from dr_models.analysis.interpret.weights import gene_weights, top_genes
+from dr_models.encoder import activity
 from dr_models.encoder.frozen import FrozenEncoder
 
 FDR = 0.05
 _GENES_IN_NAME, _GENES_LISTED = 3, 10
+MOSTLY_STUDIES = 0.8  # of a latent's variance
+_MARK = " [mostly between studies]"
 
 
 def name_latents(encoder: FrozenEncoder, genesets: Path | None = None) -> dict[str, str]:
-    """Each latent's gene set, or its top genes where no set is enriched or none is given."""
+    """Each latent's top genes, after its gene set or the encoder's own label for it, where there is one."""
+    return dict(latent_table(encoder, genesets)[["latent", "name"]].to_numpy())
+
+
+def latent_table(encoder: FrozenEncoder, genesets: Path | None = None) -> pd.DataFrame:
+    """What `describe_latents` gives, with all that the encoder knows of them."""
     weights = gene_weights(encoder)
     enrichment = enrich(weights, read_gene_sets(genesets, encoder.genes)) if genesets else None
-    return dict(describe_latents(weights, enrichment)[["latent", "name"]].to_numpy())
+    is_known = (encoder.folder / activity.FILE).is_file()
+    between = activity.Activity.read(encoder.folder).between_studies if is_known else None
+    return describe_latents(weights, enrichment, FDR, between, encoder.labels)
 
 
-def describe_latents(weights: pd.DataFrame, enrichment: Enrichment | None, fdr: float = FDR) -> pd.DataFrame:
+def describe_latents(
+    weights: pd.DataFrame,
+    enrichment: Enrichment | None,
+    fdr: float = FDR,
+    between_studies: np.ndarray | None = None,
+    labels: Mapping[str, str] | None = None,
+) -> pd.DataFrame:
     """One row a latent. In its name, (+) marks what rises with the latent, and (-) what falls."""
     top = top_genes(weights, _GENES_LISTED)
     marked = (top["gene"] + top["z"].map(lambda z: "(+)" if z > 0 else "(-)")).groupby(top["latent"])
     listed = marked.agg(list).reindex(weights.index).map(lambda genes: genes if type(genes) is list else [])
     table = pd.DataFrame({"latent": weights.index})
     table["name"] = [" ".join(genes[:_GENES_IN_NAME]) or "all genes alike" for genes in listed]
+    titles = pd.Series([(labels or {}).get(latent, "") for latent in weights.index])
     if enrichment:
         best = enrichment.best_sets()
         named = best["fdr"] <= fdr
-        signs = best["end"].map({"high": "(+)", "low": "(-)"})
-        table["name"] = (best["gene_set"] + signs).where(named, table["name"])
+        titles = (best["gene_set"] + best["end"].map({"high": "(+)", "low": "(-)"})).where(named, titles)
         table["gene_set"], table["fdr"] = best["gene_set"].where(named, ""), best["fdr"].where(named)
+    table["name"] = table["name"].where(titles == "", titles + ": " + table["name"])
+    if between_studies is not None:
+        table["name"] += np.where(between_studies > MOSTLY_STUDIES, _MARK, "")
     return table.assign(top_genes=list(map(" ".join, listed)))

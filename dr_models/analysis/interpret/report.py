@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from dr_models.analysis.interpret.enrichment import FAIR_SHARE, TOP_GENES
 from dr_models.analysis.interpret.weights import ENDS
 from dr_models.report.figures import COLOURS, panels
 from dr_models.report.page import Report
@@ -47,8 +48,9 @@ def _add_gene_sets(report: Report, result: "Interpretation", fdr: float) -> None
         return
     named = result.latents[result.latents["gene_set"] != ""]
     report.text(
-        f"A gene set names {len(named)} of the {len(result.latents)} latents, at an FDR of {fdr:g}. A name "
-        "says that the set is common among a latent's top genes, not that the latent is that process."
+        f"A gene set names {len(named)} of the {len(result.latents)} latents, at an FDR of {fdr:g}. Such a "
+        f"set has at least {FAIR_SHARE:.0%} of the weight of the latent's top {TOP_GENES} genes. That "
+        "does not show that the latent is that process."
     )
     if len(named):
         clearest = named.sort_values("fdr", kind="stable").drop_duplicates("gene_set").head(_SETS_DRAWN)
@@ -62,7 +64,7 @@ def _add_gene_sets(report: Report, result: "Interpretation", fdr: float) -> None
 def _bars(named: pd.DataFrame) -> Figure:
     figure, (panel,) = panels(height=1 + 0.22 * len(named))
     figure.set_figwidth(9)
-    labels = named["name"].map(lambda name: name if len(name) < 60 else f"{name[:54]}...{name[-3:]}")
+    labels = named["name"].map(lambda name: name if len(name) < 80 else f"{name[:35]}...{name[-42:]}")
     panel.barh(labels + "  " + named["latent"], -np.log10(named["fdr"].clip(1e-300)), color=COLOURS[0])
     panel.set(xlabel="-log10 FDR", ylim=(len(named) - 0.4, -0.6))
     panel.tick_params(axis="y", labelsize=8)

@@ -41,7 +41,7 @@ def interpret_encoder(
     activity = activity or Activity.of_encoder(encoder.folder)
     weights = gene_weights(encoder)
     enrichment = enrich(weights, sets) if sets else None
-    latents = describe_latents(weights, enrichment, fdr)
+    latents = describe_latents(weights, enrichment, fdr, activity.between_studies, encoder.labels)
     return Interpretation(
         latents.assign(sd=activity.spread, between_studies=activity.between_studies),
         top_genes(weights, n_genes),

@@ -20,7 +20,7 @@ def gene_weights(encoder: FrozenEncoder) -> pd.DataFrame:
     if isinstance(network, Orthogonal):
         weights = network.axes
     elif isinstance(network, Programs):
-        weights = network.filters
+        weights = network.filters if network.n_axes else network.inverse * encoder.scaler.scale  # in log2
     elif isinstance(network, Mixture):
         weights = torch.nn.functional.pad(network.components, (0, 0, 0, 1), value=1.0)  # then the mean's
     else:
