@@ -12,6 +12,7 @@ _HOMES = {
     "prepare_compendium": "compendium.prepare.build",
     "run_benchmark": "benchmark.run",
     "fit_predictor": "analysis.predict.fit",
+    "compare_groups": "analysis.compare.run",
     "load_encoder": "encoder.transformer",
     "load_predictor": "analysis.predict.folder",
     "r_difference_95": "numerics.correlation",

@@ -18,6 +18,7 @@ COMMANDS = (
     "train",
     "evaluate",
     "encode",
+    "compare",
     "benchmark",
     "interpret",
     "fit",

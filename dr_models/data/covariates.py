@@ -17,12 +17,17 @@ def column_names(given: Sequence[str] | str | None) -> list[str]:
     return list(dict.fromkeys(filter(None, (str(name).strip() for name in names))))
 
 
+def is_unknown(column: pd.Series) -> pd.Series:
+    """Which cells of a text column give no value."""
+    return column.str.casefold().isin(NO_TEXT | {"", "unknown", "?"})
+
+
 def as_numbers(column: pd.Series) -> np.ndarray | None:
     """A text column as floats, with NaN where nothing is known; None if it holds categories.
 
     Many different numbers with a stray word among them, such as ">89", are refused.
     """
-    cells = column.mask(column.str.casefold().isin(MISSING | NO_TEXT | {"unknown"}), "")
+    cells = column.mask(is_unknown(column) | column.str.casefold().isin(MISSING), "")
     distinct = cells[cells != ""].unique()
     words = [cell for cell in distinct if not is_number(cell)]
     if words and len(distinct) - len(words) > max(5, len(words)):
@@ -46,7 +51,7 @@ def covariate_matrix(annotations: pd.DataFrame, names: Sequence[str], source: ob
             terms[name] = numbers
             continue
         values = one_spelling(annotations[name], {}, str(source))
-        unknown = values.str.casefold().isin(NO_TEXT | {"", "unknown", "?"}).to_numpy()
+        unknown = is_unknown(values).to_numpy()
         if unknown.all():
             raise UserError(f"{source}: column '{name}' has no values for these samples. Leave it out.")
         for level in sorted(values[~unknown].unique(), key=str.casefold)[1:]:

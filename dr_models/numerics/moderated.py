@@ -1,7 +1,117 @@
 """Linear models for many features at once, with variances that borrow from each other (Smyth 2004)."""
 
+from dataclasses import dataclass
+
 import numpy as np
-from scipy.special import digamma, polygamma
+from scipy.special import digamma, fdtrc, polygamma, stdtr
+
+_RANK_TOLERANCE = 1e-8
+_TRIM = 0.15  # of the features' correlations at each end, as in limma
+
+
+@dataclass(frozen=True)
+class ModeratedFit:
+    """The terms of interest in each feature's linear model."""
+
+    effects: np.ndarray  # terms x features
+    covariance: np.ndarray  # of the terms, for a variance of 1
+    variances: np.ndarray  # moderated
+    df: float  # the residuals' and the prior's
+
+    def contrast(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """A weighted sum of the terms, its t statistic and its two-sided p."""
+        effect = weights @ self.effects
+        t = effect / np.sqrt(weights @ self.covariance @ weights * self.variances)
+        return effect, t, 2 * stdtr(self.df, -np.abs(t))
+
+    def any_term(self) -> tuple[np.ndarray, np.ndarray]:
+        """The F statistic and p for all terms at once."""
+        n_terms = len(self.effects)
+        f = (self.effects * np.linalg.solve(self.covariance, self.effects)).sum(0) / n_terms / self.variances
+        return f, fdtrc(n_terms, self.df, f)
+
+
+class Confounded(ValueError):
+    """The other terms explain a term of interest wholly."""
+
+
+class NoResiduals(ValueError):
+    """There are no more samples than terms."""
+
+
+def moderated_fit(
+    values: np.ndarray,
+    terms: np.ndarray,
+    covariates: np.ndarray,
+    blocks: np.ndarray,
+    correlation: float = 0.0,
+) -> ModeratedFit:
+    """As limma's `lmFit` and `eBayes`. All matrices have a row a sample; an intercept is added.
+
+    Samples of one block have this `correlation`; at 1, each block has a mean of its own.
+    """
+    design = _with_intercept(terms, covariates)
+    sizes = np.linalg.norm(design, axis=0).clip(1e-300)
+    values, design = (_decorrelated(each, blocks, correlation) for each in (values, design / sizes))
+    n_terms = terms.shape[1]
+    basis = _basis(design[:, n_terms:])
+    values, own = (each - basis @ (basis.T @ each) for each in (values, design[:, :n_terms]))
+    if _basis(own).shape[1] < n_terms:
+        raise Confounded
+    n_means = len(np.unique(blocks)) if correlation == 1 else 0
+    if (df := len(values) - n_means - basis.shape[1] - n_terms) < 1:
+        raise NoResiduals
+    own *= sizes[:n_terms]
+    covariance = np.linalg.inv(own.T @ own)
+    effects = covariance @ own.T @ values
+    variances, prior_df = squeeze_variances(np.square(values - own @ effects).sum(0) / df, df)
+    return ModeratedFit(effects, covariance, variances.clip(1e-300), min(df + prior_df, df * len(variances)))
+
+
+def consensus_correlation(
+    values: np.ndarray, terms: np.ndarray, covariates: np.ndarray, blocks: np.ndarray
+) -> float:
+    """The typical correlation within a block, as limma's `duplicateCorrelation` gives it.
+
+    Each feature's is the one on a fine grid that has the highest restricted likelihood.
+    """
+    design, sizes = _with_intercept(terms, covariates), np.bincount(blocks)
+    design = _basis(design / np.linalg.norm(design, axis=0).clip(1e-300))
+    grid = np.linspace(np.arctanh(0.01 - 1 / (sizes.max() - 1)), np.arctanh(0.99), 200)
+    deviances = []
+    for correlation in np.tanh(grid):
+        basis, triangle = np.linalg.qr(_decorrelated(design, blocks, correlation))
+        white = _decorrelated(values, blocks, correlation)
+        squares = np.square(white - basis @ (basis.T @ white)).sum(0).clip(1e-300)
+        log_determinants = (
+            np.sum((sizes - 1) * np.log1p(-correlation) + np.log1p((sizes - 1) * correlation))
+            + np.log(triangle.diagonal() ** 2).sum()
+        )
+        deviances.append((len(values) - design.shape[1]) * np.log(squares) + log_determinants)
+    best = np.sort(grid[np.argmin(deviances, axis=0)])
+    n_trimmed = int(_TRIM * len(best))
+    return float(np.tanh(best[n_trimmed : len(best) - n_trimmed].mean()))
+
+
+def _with_intercept(terms: np.ndarray, covariates: np.ndarray) -> np.ndarray:
+    columns = np.hstack([terms, covariates], dtype=float)
+    return np.hstack([columns - np.median(columns, axis=0), np.ones((len(columns), 1))])
+
+
+def _decorrelated(rows: np.ndarray, blocks: np.ndarray, correlation: float) -> np.ndarray:
+    sizes = np.bincount(blocks)[blocks, None]
+    sums = np.zeros((blocks.max() + 1, rows.shape[1]))
+    np.add.at(sums, blocks, rows)
+    means = sums[blocks] / sizes
+    if correlation == 1:
+        return rows - means
+    return (rows - means) / np.sqrt(1 - correlation) + means / np.sqrt(1 + (sizes - 1) * correlation)
+
+
+def _basis(columns: np.ndarray) -> np.ndarray:
+    """Orthonormal, of what columns of about unit length span."""
+    vectors, lengths, _ = np.linalg.svd(columns, full_matrices=False)
+    return vectors[:, lengths > _RANK_TOLERANCE]
 
 
 def squeeze_variances(variances: np.ndarray, df: float) -> tuple[np.ndarray, float]:

@@ -1,0 +1,1 @@
+"""Which latents differ between groups of samples."""
