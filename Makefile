@@ -6,7 +6,7 @@ PYTHON ?= .venv/bin/python
 INSTALLED := $(if $(filter .venv/%,$(PYTHON)),.venv/.installed)
 DEVELOPING := $(if $(INSTALLED),.venv/.developing)
 
-.PHONY: demo test lint perf gpu-check
+.PHONY: demo test lint perf gpu-check human-v1
 
 demo: $(INSTALLED)
 	$(PYTHON) -m dr_models.cli demo
@@ -25,6 +25,11 @@ perf: $(DEVELOPING)
 
 gpu-check: $(DEVELOPING)
 	timeout --verbose 535 sh -c '$(PYTHON) perf/gpu_ica.py && $(PYTHON) perf/gpu_networks.py'
+
+# Builds the built-in encoder again, beside the one that ships.
+DATA ?= ../shared/data
+human-v1: $(INSTALLED)
+	$(PYTHON) scripts/human_v1/build.py $(DATA) checkpoints/human-v1-rebuilt
 
 .venv/bin/python:
 	$(or $(SYSTEM_PYTHON),$(error Python 3.11, 3.12 or 3.13 is needed)) -m venv .venv

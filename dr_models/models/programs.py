@@ -1,5 +1,6 @@
 """Gene programs: the ways in which samples of one study differ, learned over many studies."""
 
+import logging
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,10 @@ from dr_models import checks
 from dr_models.compendium.matrix import SplitMatrix
 from dr_models.models.base import supported_latents
 from dr_models.models.direct import DirectModel
+from dr_models.networks.programs import Programs
 from dr_models.numerics.ica import IcaSettings, consensus_ica
+
+log = logging.getLogger(__name__)
 
 
 class ProgramsModel(DirectModel):
@@ -44,8 +48,10 @@ class ProgramsModel(DirectModel):
             run_folder=self.work_folder,
             after_run=lambda _: self.stop_if_asked() if self.stop_if_asked else None,
         ).components
-        network = self.build(plan | {"n_latent": len(programs)})
+        log.info("Most runs agree on %d programs, of %d components a run.", len(programs), plan["n_latent"])
+        network = Programs(plan["n_genes"], len(programs), n_axes=0)
         network.set_programs(programs * rows.gene_weights, programs / rows.gene_weights)
+        self.architecture, self.network = plan | {"n_latent": len(programs)}, network
 
 
 class WithinStudies:

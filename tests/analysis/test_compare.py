@@ -85,6 +85,7 @@ def test_the_command_finds_the_planted_program(planted, command, tmp_path):
     first = table.iloc[0]
     assert first["name"].startswith("SIMULATED_PROGRAM_1(+): G")
     assert (first["contrast"], first["effect"] > 0, first["fdr"] < 1e-8) == ("<b>=case - control", True, True)
+    assert first["top_genes_r"] > 0.8
     page = Path("out/report.html").read_text()
     assert "<b>" not in page
     assert "1 samples without age are left out" in page
@@ -98,6 +99,11 @@ def test_classes_set_the_reference_and_numbers_are_a_variable(planted):
     usual = compare_groups(study, labels=samples, encoder=encoder)
     turned = compare_groups(study, labels=samples, classes="CASE,control", encoder=encoder)
     np.testing.assert_allclose(turned["effect"], -usual["effect"])
+    samples.loc[:1, "label"] = "csae", "n/a"
+    assert compare_groups(study, labels=samples, encoder=encoder).equals(
+        compare_groups(study[2:], labels=samples[2:], encoder=encoder)
+    )
+    samples.loc[:1, "label"] = "control", "case"
     dose = (samples["label"] == "case") * 100 + np.arange(48) / 100
     table = compare_groups(study, labels=samples.assign(dose=dose), label="dose", encoder=encoder)
     assert table["contrast"][0] == "per unit of dose"

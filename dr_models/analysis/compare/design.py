@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 
 from dr_models.data.covariates import as_numbers, covariate_matrix, is_unknown
@@ -44,6 +43,10 @@ def read_design(reader: StudyReader, adjust: Sequence[str]) -> Design:
     if variable in adjust:
         raise UserError(f"--adjust names '{variable}', which is what is compared. Leave it out there.")
     _keep(reader, ~is_unknown(reader.labels) | bool(reader.options.classes), variable, notes)
+    numbers = None if reader.options.classes else as_numbers(reader.labels.rename(variable))
+    values = pd.Series(numbers, reader.samples, float, variable)
+    if is_continuous := values.nunique() > _MOST_CODES:
+        _keep(reader, values.notna(), variable, notes)
     if (
         reader.file.is_collection
         and "study" not in (*adjust, variable)
@@ -52,14 +55,10 @@ def read_design(reader: StudyReader, adjust: Sequence[str]) -> Design:
         adjust.append("study")
     known = covariate_matrix(reader.annotations, adjust, reader.described_by).notna().all(axis=1)
     _keep(reader, known, " or ".join(adjust), notes)
+    groups = [] if is_continuous else _groups(reader, variable, notes)
+    labels = values[reader.samples] if is_continuous else reader.labels
     covariates = covariate_matrix(reader.annotations, adjust, reader.described_by)
-
-    numbers = None if reader.options.classes else as_numbers(reader.labels.rename(variable))
-    if numbers is not None and len(np.unique(numbers)) > _MOST_CODES:
-        return Design(
-            variable, pd.Series(numbers, reader.samples, name=variable), [], covariates, adjust, notes
-        )
-    return Design(variable, reader.labels, _groups(reader, variable), covariates, adjust, notes)
+    return Design(variable, labels, groups, covariates, adjust, notes)
 
 
 def _keep(reader: StudyReader, is_known: pd.Series, what: str, notes: list[str]) -> None:
@@ -72,11 +71,23 @@ def _keep(reader: StudyReader, is_known: pd.Series, what: str, notes: list[str])
         reader.keep(is_known)
 
 
-def _groups(reader: StudyReader, variable: str) -> list[str]:
+def _groups(reader: StudyReader, variable: str, notes: list[str]) -> list[str]:
     """In the order of --classes; or else with a group of controls first, and then by name."""
     sizes = reader.labels.value_counts()
     counted = examples((f"{name} ({size})" for name, size in sizes.items()), 10)
     listed = f"{reader.described_by}: '{variable}' has the groups {counted}."
+    lone = sizes.index[sizes < 2]
+    if (
+        0 < len(lone) <= len(reader.samples) / 5
+        and len(sizes) - len(lone) >= 2
+        and not reader.options.classes
+    ):
+        notes.append(
+            f"Groups of one sample are left out: {examples(lone)}. If that is another group's name spelt "
+            "differently, join them with --merge."
+        )
+        reader.keep(~reader.labels.isin(lone))
+        sizes = sizes.drop(lone)
     if len(sizes) < 2:
         raise UserError(f"{listed} A comparison needs two. Name another column with --label.")
     if sizes.min() < 2 or len(sizes) > _MOST_GROUPS:

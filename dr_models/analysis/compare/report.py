@@ -21,7 +21,7 @@ _COLUMNS = {
     "effect_in_sd": "Effect, in SD",
     "p": "p",
     "fdr": "FDR",
-    "top_genes": "Top genes",
+    "top_genes_r": "Top genes' r",
 }
 
 
@@ -35,11 +35,13 @@ def write_report(result: Comparison, path: Path) -> None:
     report.text(result.finding)
     for note in design.notes:
         report.warning(note)
-    shown = result.table.round({"effect_in_sd": 2})[list(_COLUMNS)].rename(columns=_COLUMNS)
+    shown = result.table.round({"effect_in_sd": 2, "top_genes_r": 2})[list(_COLUMNS)].rename(columns=_COLUMNS)
     report.table(
         shown,
         "(+) marks a gene that rises with the program, and (-) one that falls. The SD is that of the samples "
-        "around the fitted model.",
+        "around the fitted model. The last column is the median correlation of a program with its ten top "
+        "genes in this study: where it is low, the name says little. [mostly between studies] marks a "
+        "program that differed far more between the training studies than within them.",
         searchable=True,
     )
     places = _most_active(result)
@@ -48,9 +50,7 @@ def write_report(result: Comparison, path: Path) -> None:
         where = (
             f" In training, it was most active in {places[row['latent']]}." if row["latent"] in places else ""
         )
-        report.text(
-            f"{result.direction(row)} Its top genes are {row['top_genes'].replace(' ', ', ')}.{where}"
-        )
+        report.text(f"{result.describe(row)} Its top genes are {row['top_genes'].replace(' ', ', ')}.{where}")
         report.figure(_plot(result, row["latent"]), "Each point is a sample, as measured and not adjusted.")
     report.section("Method")
     report.text(

@@ -12,7 +12,8 @@ from dr_models.analysis.compare.design import read_design
 from dr_models.analysis.compare.statistics import run_tests
 from dr_models.analysis.compare.summary import Comparison
 from dr_models.analysis.inputs import encode
-from dr_models.analysis.interpret.names import latent_table
+from dr_models.analysis.interpret.names import latent_table, top_gene_correlations
+from dr_models.analysis.interpret.weights import gene_weights
 from dr_models.data.covariates import column_names
 from dr_models.data.options import take_options
 from dr_models.data.sources import Source
@@ -68,7 +69,8 @@ def compare_groups(
     if folder:
         check_output_folder(folder, overwrite)
     frozen = as_frozen(encoder)
-    names = latent_table(frozen, Path(genesets).expanduser() if genesets else None)
+    weights = gene_weights(frozen)
+    names = latent_table(frozen, Path(genesets).expanduser() if genesets else None, weights)
     reader = StudyReader(study, options, frozen, covariates)
     design = read_design(reader, covariates)
     log2 = reader.log2()
@@ -76,6 +78,7 @@ def compare_groups(
     with errors_in(reader.path):
         latents, about_encoder = encode(log2, frozen)
         tests = run_tests(latents, design, patients)
+    names["top_genes_r"] = names["latent"].map(top_gene_correlations(weights, latents, log2))
     result = Comparison(reader.path.name, design, patients, latents, tests, names, frozen, about_encoder)
     for line in (*design.notes, tests.method, result.finding, *(f"  {each}" for each in result.headlines(5))):
         log.info("%s", line)

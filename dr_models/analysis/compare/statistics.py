@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.stats import false_discovery_control
 
 from dr_models.analysis.compare.design import Design
 from dr_models.errors import UserError, examples
+from dr_models.numerics.fdr import benjamini_hochberg
 from dr_models.numerics.moderated import (
     Confounded,
     ModeratedFit,
@@ -62,9 +62,8 @@ def _fit(latents: pd.DataFrame, design: Design, patients: pd.Series) -> tuple[Mo
     means = [each.groupby(keys, sort=False).mean() for each in (latents, design.terms, design.covariates)]
     values, terms, covariates = (each.to_numpy(float) for each in means)
     blocks = pd.factorize(means[0].index.get_level_values(0))[0]
-    if design.groups and len(
-        lone := (sizes := means[0].index.get_level_values(1).value_counts()).index[sizes < 2]
-    ):
+    sizes = means[0].index.get_level_values(1).value_counts()
+    if design.groups and len(lone := sizes.index[sizes < 2]):
         raise UserError(
             f"All samples of {examples(lone)} come from one patient, so a difference could be that "
             "patient's own. Leave the group out with --classes; if the ids are no patients, pass "
@@ -94,4 +93,4 @@ def _table(
     latents: pd.Index, effect: np.ndarray, fit: ModeratedFit, statistic: dict[str, np.ndarray], p: np.ndarray
 ) -> pd.DataFrame:
     columns = {"latent": latents, "effect": effect, "effect_in_sd": effect / np.sqrt(fit.variances)}
-    return pd.DataFrame(columns | statistic | {"p": p, "fdr": false_discovery_control(p)})
+    return pd.DataFrame(columns | statistic | {"p": p, "fdr": benjamini_hochberg(p)})

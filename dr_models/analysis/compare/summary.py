@@ -10,6 +10,7 @@ from dr_models.analysis.compare.statistics import Tests
 from dr_models.encoder.frozen import FrozenEncoder
 
 FDR = 0.05
+_LEAST_CORRELATION = 0.4
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,11 @@ class Comparison:
     about_encoder: str
 
     def named(self, tests: pd.DataFrame) -> pd.DataFrame:
-        table = self.names[["latent", "name"]].merge(tests).merge(self.names[["latent", "top_genes"]])
+        table = (
+            self.names[["latent", "name"]]
+            .merge(tests)
+            .merge(self.names[["latent", "top_genes", "top_genes_r"]])
+        )
         return table.sort_values("p", kind="stable", ignore_index=True)
 
     @cached_property
@@ -50,9 +55,14 @@ class Comparison:
         )
 
     def headlines(self, count: int) -> list[str]:
-        return [f"{row['name']}. {self.direction(row)}" for _, row in self.found.head(count).iterrows()]
+        return [f"{row['name']}. {self.describe(row)}" for _, row in self.found.head(count).iterrows()]
 
-    def direction(self, row: pd.Series) -> str:
+    def describe(self, row: pd.Series) -> str:
+        if row["top_genes_r"] >= _LEAST_CORRELATION:
+            return self._direction(row)
+        return f"{self._direction(row)} Its top genes hardly move with it here, so its name says little."
+
+    def _direction(self, row: pd.Series) -> str:
         groups, rises = self.design.groups, row["effect"] > 0
         if not groups:
             return f"It {'rises' if rises else 'falls'} with {self.design.variable} (FDR {row['fdr']:.1g})."

@@ -4,15 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.stats import false_discovery_control, hypergeom
 
 from dr_models.analysis.interpret.genesets import GeneSets
 from dr_models.analysis.interpret.weights import ENDS, standardised
+from dr_models.numerics.fdr import benjamini_hochberg
 
 # A latent may stand for a module of twenty genes or a programme of hundreds.
 _DEPTHS = (25, 100, 400)
 _GENES_SHOWN = 15
-TOP_GENES, FAIR_SHARE = 25, 0.25  # a set names a latent only if it has so much of the weight of these genes
+# A set names a latent only if it has this share of the weight of so many top genes.
+FAIR_SHARE, TOP_GENES = 0.25, 25
 
 
 @dataclass(frozen=True)
@@ -31,11 +32,11 @@ class Enrichment:
         log_p = np.where(self._shares() >= FAIR_SHARE, self.log_p, 0)
         rows, columns = np.arange(len(log_p)), log_p.argmin(1)
         p = np.minimum(np.exp(log_p[rows, columns]) * len(self.sets.names), 1)
-        return self._describe(rows, columns, false_discovery_control(p))
+        return self._describe(rows, columns, benjamini_hochberg(p))
 
     def discoveries(self, level: float) -> pd.DataFrame:
         """The pairs whose `fdr`, over all pairs, is at most `level`; by latent, the strongest first."""
-        fdr = false_discovery_control(np.exp(self.log_p), axis=None).reshape(self.log_p.shape)
+        fdr = benjamini_hochberg(np.exp(self.log_p))
         rows, columns = np.nonzero(fdr <= level)
         order = np.lexsort((self.log_p[rows, columns], rows))
         rows, columns = rows[order], columns[order]
@@ -99,6 +100,8 @@ def enrich(weights: pd.DataFrame, sets: GeneSets) -> Enrichment:
 
 def _log_tail(overlap: np.ndarray, n_top: np.ndarray, sizes: np.ndarray, n_genes: int) -> np.ndarray:
     """The log chance of so large an overlap, looked up in one table for each distinct `n_top`."""
+    from scipy.stats import hypergeom  # slow to import, and names need it only with gene sets
+
     distinct, columns = np.unique(sizes, return_inverse=True)
     log_p = np.empty(overlap.shape)
     for count in np.unique(n_top):

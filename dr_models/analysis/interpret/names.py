@@ -9,6 +9,7 @@ import pandas as pd
 from dr_models.analysis.interpret.enrichment import Enrichment, enrich
 from dr_models.analysis.interpret.genesets import read_gene_sets
 from dr_models.analysis.interpret.weights import gene_weights, top_genes
+from dr_models.data.genes import align_genes
 from dr_models.encoder import activity
 from dr_models.encoder.frozen import FrozenEncoder
 
@@ -23,13 +24,30 @@ def name_latents(encoder: FrozenEncoder, genesets: Path | None = None) -> dict[s
     return dict(latent_table(encoder, genesets)[["latent", "name"]].to_numpy())
 
 
-def latent_table(encoder: FrozenEncoder, genesets: Path | None = None) -> pd.DataFrame:
+def latent_table(
+    encoder: FrozenEncoder, genesets: Path | None = None, weights: pd.DataFrame | None = None
+) -> pd.DataFrame:
     """What `describe_latents` gives, with all that the encoder knows of them."""
-    weights = gene_weights(encoder)
+    weights = gene_weights(encoder) if weights is None else weights
     enrichment = enrich(weights, read_gene_sets(genesets, encoder.genes)) if genesets else None
     is_known = (encoder.folder / activity.FILE).is_file()
     between = activity.Activity.read(encoder.folder).between_studies if is_known else None
     return describe_latents(weights, enrichment, FDR, between, encoder.labels)
+
+
+def top_gene_correlations(weights: pd.DataFrame, latents: pd.DataFrame, log2: pd.DataFrame) -> pd.Series:
+    """For each latent, the median correlation with its top genes in one study, signed as their weights are.
+
+    Where it is low, the latent moves through its many other genes, and its name says little.
+    """
+    top = top_genes(weights, _GENES_LISTED)
+    names = top["gene"].unique()
+    genes = pd.DataFrame(align_genes(log2, list(names)), log2.index, names)
+    genes, latents = ((each - each.mean()) / each.std(ddof=0) for each in (genes, latents))
+    products = pd.DataFrame(
+        genes[top["gene"]].to_numpy() * latents[top["latent"]].to_numpy(), columns=top.index
+    )
+    return (products.mean() * np.sign(top["z"])).groupby(top["latent"]).median()
 
 
 def describe_latents(

@@ -52,7 +52,15 @@ def standardised(weights: pd.DataFrame) -> pd.DataFrame:
 def top_genes(weights: pd.DataFrame, count: int) -> pd.DataFrame:
     """Each latent's `count` genes farthest from its mean weight, at either end."""
     z = standardised(weights).to_numpy()
-    order = np.argsort(-np.abs(z), axis=1, kind="stable")[:, :count]
+    sizes, count = np.abs(z), min(count, z.shape[1])
+    # Only the few genes that reach the last place are sorted.
+    leaders = map(np.flatnonzero, sizes >= np.partition(sizes, -count, axis=1)[:, -count, None])
+    order = np.array(
+        [
+            some[np.argsort(-row[some], kind="stable")[:count]]
+            for row, some in zip(sizes, leaders, strict=True)
+        ]
+    )
     rows, ranks = np.indices(order.shape).reshape(2, -1)
     columns = order.ravel()
     table = {
