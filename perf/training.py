@@ -42,7 +42,6 @@ def steps() -> None:
 def quality() -> None:
     settings = {
         "ae, 64": ["model.n_latent=64"],
-        "ae, 256": ["model.n_latent=256"],
         "ae": [],
         "avae": ["model=avae"],
         "cica": ["model=cica"],
