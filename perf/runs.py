@@ -46,7 +46,13 @@ def fresh(name: str) -> RunFolder:
 def run(name: str, data: Path, *overrides: str) -> RunFolder:
     folder = fresh(name)
     # The paper's split. perf/transfer.py measures on new studies.
-    words = f"name={name}", f"data.path={data}", "data.split=sample", "trainer.enable_progress_bar=false", *overrides
+    words = (
+        f"name={name}",
+        f"data.path={data}",
+        "data.split=sample",
+        "trainer.enable_progress_bar=false",
+        *overrides,
+    )
     train(compose_settings("train", *words) | {"callbacks": [ReuseFreedMemory()]})  # as the command does
     return folder
 
