@@ -19,7 +19,7 @@ from dr_models.sweeps.rank_by import RankBy
 from dr_models.training.components import TARGET
 from dr_models.training.folder import RUNS, RunFolder
 from dr_models.training.run import train
-from dr_models.training.settings import SPLIT_SETTINGS, TrainSettings
+from dr_models.training.settings import TrainSettings, kept_on_resume
 
 
 def train_encoder(
@@ -38,7 +38,8 @@ def train_encoder(
     **settings
         The model's arguments, such as `n_latent=64`; those of CompendiumDataModule, such as `split="study"`;
         `seed`, `recipe`, `resume` and `init_from`; `trainer` and `rank_by`, as dictionaries; and Lightning's
-        `logger` and `callbacks`.
+        `logger` and `callbacks`. A resumed run keeps what is not given again, except for its hardware, its
+        loggers and its callbacks.
 
     Returns
     -------
@@ -50,7 +51,9 @@ def train_encoder(
     if settings.get("logger") is True:  # Lightning's word for its default
         del settings["logger"]
     if settings.get("resume") and (RUNS / str(name) / "config.yaml").is_file():
-        _take_over(config, RunFolder(RUNS / str(name)).settings())
+        for setting, value in kept_on_resume(RunFolder(RUNS / str(name)).settings()).items():
+            group, _, key = setting.rpartition(".")
+            (config[group] if group else config)[key] = value
     for key in (field.name for field in fields(TrainSettings) if field.name in settings):
         value = settings.pop(key)
         if (is_group := isinstance(config.get(key), dict)) and not isinstance(value, Mapping):
@@ -65,14 +68,6 @@ def train_encoder(
     if not checked.rank_by:  # which evaluates it
         evaluate_run(run, cache, accelerator=checked.trainer.accelerator)
     return load_encoder(run / "encoder")
-
-
-def _take_over(config: dict[str, Any], earlier: dict[str, Any]) -> None:
-    """A resumed run keeps the settings that are not given again. Its class, if it has one, must be."""
-    config["model"] |= {key: value for key, value in earlier["model"].items() if key not in ("name", TARGET)}
-    config["data"] |= {key: earlier["data"][key] for key in SPLIT_SETTINGS}
-    config["trainer"]["max_epochs"] = earlier["trainer"]["max_epochs"]
-    config |= {key: earlier[key] for key in ("seed", "init_from")}
 
 
 def _recipe(recipe: str | None, model: str | type) -> dict[str, Any]:

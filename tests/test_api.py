@@ -144,3 +144,18 @@ def test_resuming_keeps_the_settings_and_a_class_gets_its_recipe(compendium):
     encoder = train_encoder(compendium, "avae", "run", resume=True, trainer=cpu | {"max_epochs": 2})
     assert encoder.frozen.config["architecture"]["name"] == "variational_on_genes"
     assert RunFolder(Path("checkpoints/run")).load("last")["epoch"] == 2
+
+
+@pytest.mark.parametrize("way", ["python", "command"])
+def test_resuming_keeps_the_trainers_settings(way, compendium, command):
+    trainer = {"accumulate_grad_batches": 2, "precision": 32, "max_steps": 99, "max_epochs": 2}
+    small = {"n_latent": 4, "hidden": [8], "batch_size": 32}
+    train_encoder(compendium, "ae_plain", "unbroken", trainer=trainer, **small)
+    train_encoder(compendium, "ae_plain", "run", trainer=trainer | {"max_epochs": 1}, **small)
+    if way == "python":
+        train_encoder(compendium, "ae_plain", "run", resume=True, trainer={"max_epochs": 2})
+    else:
+        command("train", "name=run", "resume=true", "trainer.max_epochs=2")
+    run, unbroken = (RunFolder(Path("checkpoints", name)) for name in ("run", "unbroken"))
+    assert run.settings()["trainer"] == unbroken.settings()["trainer"]
+    torch.testing.assert_close(run.load("last")["state_dict"], unbroken.load("last")["state_dict"])

@@ -17,13 +17,12 @@ from dr_models.sweeps.rank_by import RankBy
 from dr_models.sweeps.trials import parallel_trials
 from dr_models.training.components import TARGET
 from dr_models.training.folder import RUNS, RunFolder
-from dr_models.training.settings import DEFAULT_LOGGERS, SPLIT_SETTINGS, TrainSettings, made_up_name, plain
+from dr_models.training.settings import DEFAULT_LOGGERS, TrainSettings, kept_on_resume, made_up_name, plain
 from dr_models.training.trainer import TrainerSettings
 
 _OWN_MODEL = f"model.{TARGET}"
 # A value for a setting, or the bare name of a config. A flag or a config's path could bring in code.
 _PLAIN_OVERRIDE = re.compile(r"[+~]*((\w+\.[\w.-]+|init_from)(=.*)?|\w+(=[\w-]+)?)")
-_HARDWARE = ("accelerator", "devices", "num_nodes", "strategy")
 
 
 def register_defaults() -> None:
@@ -92,17 +91,15 @@ def with_earlier_overrides(arguments: list[str]) -> list[str]:
 
 def _earlier_overrides(earlier: dict[str, Any], given: dict[str, str]) -> dict[str, str]:
     """By key: a run's command line, and its values that came from Python, a sweep or an older default."""
-    model = dict(earlier["model"])
-    name, target = model.pop("name"), model.pop(TARGET, None)
+    name, target = earlier["model"]["name"], earlier["model"].get(TARGET)
     overrides = {"model": f"model={name}"} | {
         key_of(each): each for each in map(str, earlier.get("overrides", []))
     }
-    values = {f"data.{key}": earlier["data"][key] for key in ("path", *SPLIT_SETTINGS)}
-    values |= {key: earlier[key] for key in ("seed", "init_from")}
-    values |= {f"trainer.{key}": value for key, value in earlier["trainer"].items() if key not in _HARDWARE}
-    if "recipe" not in given:
-        values |= {f"model.{key}": value for key, value in model.items()}
-    overrides |= {key: f"++{key}={_spelled(value)}" for key, value in values.items()}
+    overrides |= {
+        key: f"++{key}={_spelled(value)}"
+        for key, value in kept_on_resume(earlier).items()
+        if not ("recipe" in given and key.startswith("model."))
+    }
     if given.get("model") not in (None, name, overrides["model"].partition("=")[2]):
         return {key: each for key, each in overrides.items() if not key.startswith("model.")}
     if target:

@@ -20,7 +20,8 @@ from dr_models.models.catalogue import MODELS, default_arguments, model_name
 from dr_models.training.components import TARGET, Component, components
 from dr_models.training.trainer import TrainerSettings
 
-SPLIT_SETTINGS = ("split", "validation", "test", "seed", "exclude_studies", "quantiles")
+_SPLIT_SETTINGS = ("split", "validation", "test", "seed", "exclude_studies", "quantiles")
+_HARDWARE = ("accelerator", "devices", "num_nodes", "strategy")
 DEFAULT_LOGGERS = {
     "tensorboard": {
         TARGET: "pytorch_lightning.loggers.TensorBoardLogger",
@@ -114,7 +115,7 @@ class TrainSettings:
         def fixed(settings: Mapping[str, Any]) -> dict[str, Any]:
             model = plain(default_arguments(self.model.kind)) | settings["model"]  # some are newer than a run
             values = {f"model.{key}": value for key, value in model.items() if key not in free}
-            values |= {f"data.{key}": settings["data"][key] for key in SPLIT_SETTINGS}
+            values |= {f"data.{key}": settings["data"][key] for key in _SPLIT_SETTINGS}
             return values | {"seed": settings["seed"]}
 
         old, new = fixed(before), fixed(now)
@@ -132,6 +133,24 @@ class TrainSettings:
                 "Restore that, or start a run under a new name, from this one's weights with init_from."
             )
         return replace(self, init_from=before["init_from"])
+
+
+def kept_on_resume(earlier: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings of a run's config.yaml that hold again unless they are given anew, by dotted name.
+
+    Classes are left out, since no file decides what is imported; and the hardware, which may be another.
+    """
+    left_out = {"model": ("name", TARGET), "trainer": _HARDWARE, "rank_by": (TARGET,)}
+    return {
+        **{key: earlier[key] for key in ("seed", "init_from")},
+        **{f"data.{key}": earlier["data"][key] for key in ("path", *_SPLIT_SETTINGS)},
+        **{
+            f"{group}.{key}": value
+            for group, keys in left_out.items()
+            for key, value in (earlier[group] or {}).items()
+            if key not in keys
+        },
+    }
 
 
 def _model(given: Mapping[str, Any]) -> Component:
