@@ -3,7 +3,9 @@
 import hashlib
 import json
 import logging
+import shutil
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +14,7 @@ from filelock import FileLock
 from numpy.typing import DTypeLike
 
 from dr_models.storage.disk import checksum, writing
-from dr_models.storage.files import atomic, remove_drafts
+from dr_models.storage.files import atomic, remove_old_drafts
 
 log = logging.getLogger(__name__)
 
@@ -40,17 +42,23 @@ class Cache:
         return _is_intact(self._content(name, key))
 
     def folder(self, name: str, key: Sequence[object], fill: Callable[[Path], None]) -> Path:
-        """The folder that `fill` made for this key; whoever asks first makes it while the others wait."""
+        """The folder that `fill` made for this key; whoever asks first makes it while the others wait.
+
+        Where locks hold on one node only, each node may make it, and all use the first to be finished.
+        """
         if _is_intact(content := self._content(name, key)):
             return content
         with writing(self.root, "Or put the cache elsewhere."):
             content.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(content.with_name("lock")):
-                if not _is_intact(content):
-                    if content.exists():
-                        log.warning("%s is damaged, so it is computed again.", content)
-                    remove_drafts(content.parent)
-                    with atomic(content) as draft:
+                if content.exists() and not _is_intact(content):
+                    log.warning("%s is damaged, so it is computed again.", content)
+                    with suppress(FileNotFoundError):
+                        shutil.rmtree(content)
+                if not content.exists():
+                    for entry in self.root.glob("*/"):
+                        remove_old_drafts(entry)
+                    with atomic(content, first_wins=True) as draft:
                         draft.mkdir()
                         fill(draft)
                         (draft / _SIGNATURES).write_text(json.dumps(_signatures(draft)))

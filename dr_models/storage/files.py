@@ -3,9 +3,10 @@
 import json
 import os
 import shutil
+import time
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _DRAFT = ".partial-"
+_DAY = 24 * 3600
 
 
 def check_output_file(path: Path, overwrite: bool, *inputs: Path | None) -> None:
@@ -38,11 +40,12 @@ def _refuse_replacing(path: Path, is_taken: bool) -> None:
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
+def atomic(path: Path, first_wins: bool = False) -> Iterator[Path]:
     """Yield a free name beside `path`; the file or folder made there becomes `path` on success.
 
     The name ends as `path` does, for writers that go by the extension. A folder replaces the
     whole of an earlier one, so use it only for folders that hold nothing of the user's.
+    With `first_wins`, an earlier folder stays, and the new one is dropped.
     """
     path = path.resolve() if path.is_symlink() else path  # the link stays, and leads to the new file
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -53,10 +56,13 @@ def atomic(path: Path) -> Iterator[Path]:
         _flush(draft)
         if path.exists():
             shutil.copymode(path, draft)
-        if draft.is_dir() and path.is_dir():
+        if draft.is_dir() and path.is_dir() and not first_wins:
             path.rename(replaced)
         try:
             draft.replace(path)
+        except OSError:
+            if not (first_wins and path.is_dir()):
+                raise
         finally:
             if replaced.exists() and not path.exists():  # interrupted between the two steps
                 replaced.rename(path)
@@ -107,6 +113,14 @@ def remove_drafts(folder: Path) -> None:
     """Delete what killed writers left in a folder that nobody is writing to."""
     for draft in folder.glob(f"{_DRAFT}*"):
         _remove(draft)
+
+
+def remove_old_drafts(folder: Path) -> None:
+    """The same where others may be writing: only what nobody has touched for a day."""
+    for draft in folder.glob(f"{_DRAFT}*"):
+        with suppress(OSError):  # it is another user's, or has just been finished or removed
+            if time.time() - max(path.stat().st_mtime for path in [draft, *draft.rglob("*")]) > _DAY:
+                _remove(draft)
 
 
 def _remove(path: Path) -> None:

@@ -1,3 +1,6 @@
+import os
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 
@@ -23,6 +26,32 @@ def test_a_damaged_cache_is_computed_again(damage, large, tmp_path, zero, monkey
     {"zeroed": zero, "cut": lambda f: f.write_bytes(b"\x93NUM"), "deleted": type(file).unlink}[damage](file)
     assert not cache.has("ones", [1])
     assert (get(), len(calls)) == (9999, 2)
+
+
+def test_nodes_that_share_no_lock_both_get_the_first_finished_entry(tmp_path, monkeypatch):
+    monkeypatch.setattr(caching, "FileLock", nullcontext)
+    cache = Cache(tmp_path)
+
+    def fill_slowly(draft):
+        (draft / "x").write_text("slow")
+        cache.folder("entry", [], lambda other: (other / "x").write_text("quick"))
+        assert (draft / "x").exists()
+
+    assert (cache.folder("entry", [], fill_slowly) / "x").read_text() == "quick"
+    assert cache.has("entry", [])
+    assert not list(tmp_path.rglob(".partial-*"))
+
+
+def test_only_abandoned_drafts_are_cleared_from_the_cache(tmp_path):
+    cache = Cache(tmp_path)
+    entry = cache.folder("first", [], lambda draft: None).parent
+    for name in ("abandoned", "growing"):
+        (draft := entry / f".partial-{name}").mkdir()
+        (draft / "x").touch()
+        os.utime(draft, (0, 0))
+    os.utime(entry / ".partial-abandoned" / "x", (0, 0))
+    cache.folder("second", [], lambda draft: None)
+    assert [draft.name for draft in entry.glob(".partial-*")] == [".partial-growing"]
 
 
 def test_a_folder_keeps_other_files_and_drops_its_outdated_ones(tmp_path):
