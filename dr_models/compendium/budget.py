@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-import psutil
 import torch
 
 from dr_models.errors import UserError
+from dr_models.storage.memory import usable_memory
 
 _CPU_COPY = 2**30  # above this, a private copy costs more than it saves over the shared memory map
 
@@ -26,7 +26,7 @@ class MemoryBudget:
             capacity = torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device)
             most = float("inf")
         else:
-            capacity, most = psutil.virtual_memory().total // n_local, _CPU_COPY if n_local == 1 else 0
+            capacity, most = usable_memory() // n_local, _CPU_COPY if n_local == 1 else 0
         if (total := sum(needed.values())) > capacity:
             raise UserError(
                 f"This job needs about {total / 1e9:.1f} GB of memory on each device, but {device} has "
