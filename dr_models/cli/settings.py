@@ -59,7 +59,8 @@ def run_with_hydra(config_name: str, task: Callable[[dict[str, Any]], Any], argu
         try:
             return task(_plain(config))
         except (UserError, OSError, OmegaConfBaseException) as error:
-            raise _Mistake(str(error)) from error
+            # From a job of submitit's, only an Exception finds its way back to the command.
+            raise (UserError if "SUBMITIT_EXECUTOR" in os.environ else _Mistake)(str(error)) from error
 
     flags = {argument.partition("=")[0] for argument in arguments}
     if flags & {"-m", "--multirun"} and flags & {"-c", "--cfg", "-i", "--info"}:

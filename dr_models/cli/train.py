@@ -17,8 +17,7 @@ def train(context: typer.Context) -> None:
       dr-models train recipe=paper model=avae data.path=compendium.h5 logger=csv
       dr-models train name=my-ae resume=true trainer.max_epochs=400
     """
-    from dr_models.cli.settings import run_with_hydra
     from dr_models.cli.train_config import with_earlier_overrides
-    from dr_models.cli.train_task import train_task
+    from dr_models.cli.train_task import run_training
 
-    run_with_hydra("train", train_task, with_earlier_overrides(context.args))
+    run_training(with_earlier_overrides(context.args))

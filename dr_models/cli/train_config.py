@@ -1,7 +1,9 @@
 """What Hydra needs to compose a run's settings: the defaults, a name, and a resumed run's overrides."""
 
 import json
+import os
 import re
+from collections.abc import Callable
 from typing import Any
 
 from hydra.core.config_store import ConfigStore
@@ -13,8 +15,11 @@ from dr_models.errors import UserError
 from dr_models.imports import import_class
 from dr_models.models.base import EncoderModel
 from dr_models.models.catalogue import MODELS, default_arguments, model_name
+from dr_models.storage.cache import digest
+from dr_models.sweeps.jobs import job_gpus, job_tasks
 from dr_models.sweeps.rank_by import RankBy
 from dr_models.sweeps.trials import parallel_trials
+from dr_models.training.cluster import is_requeued
 from dr_models.training.components import TARGET
 from dr_models.training.folder import RUNS, RunFolder
 from dr_models.training.settings import DEFAULT_LOGGERS, TrainSettings, kept_on_resume, made_up_name, plain
@@ -27,7 +32,8 @@ _PLAIN_OVERRIDE = re.compile(r"[+~]*((\w+\.[\w.-]+|init_from)(=.*)?|\w+(=[\w-]+)
 
 def register_defaults() -> None:
     """Defaults are written once, in Python. The files in conf/ take them from the group `python`."""
-    OmegaConf.register_new_resolver("parallel_trials", parallel_trials, replace=True)
+    for resolver in (parallel_trials, job_gpus, job_tasks):
+        OmegaConf.register_new_resolver(resolver.__name__, _given_lists(resolver), replace=True)
     groups = {
         "run": {
             **{name: getattr(TrainSettings, name) for name in ("seed", "resume", "init_from")},
@@ -42,6 +48,10 @@ def register_defaults() -> None:
     }
     for name, defaults in groups.items():
         ConfigStore.instance().store(name, plain(defaults), group="python")
+
+
+def _given_lists(resolver: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *values: resolver(*(list(each) if OmegaConf.is_list(each) else each for each in values))
 
 
 def with_own_models(arguments: list[str]) -> list[str]:
@@ -70,9 +80,9 @@ def with_earlier_overrides(arguments: list[str]) -> list[str]:
     """Make up a name, once; or for a resumed run, repeat the settings that are not given again."""
     given = {key_of(argument): argument.partition("=")[2] for argument in arguments}
     if given.get("name", "null") == "null":
-        return _inserted([each for each in arguments if key_of(each) != "name"], [f"name={made_up_name()}"])
-    name = parsed(as_typed(f"name={given['name']}"))
-    folder = RunFolder(RUNS / str(name and name.value()))
+        others = [each for each in arguments if key_of(each) != "name"]
+        return _inserted(others, [f"name={_new_name(others)}"])
+    folder = named_folder(arguments)
     if given.get("resume", "").lower() != "true" or not (folder.path / "config.yaml").is_file():
         return arguments
     overrides = [
@@ -87,6 +97,22 @@ def with_earlier_overrides(arguments: list[str]) -> list[str]:
             f"To resume {folder.path}, give {' '.join(code)} again. No code is imported on a file's word."
         )
     return _inserted(arguments, overrides)
+
+
+def named_folder(arguments: list[str]) -> RunFolder:
+    name = parsed(as_typed([each for each in arguments if key_of(each) == "name"][-1]))
+    return RunFolder(RUNS / str(name and name.value()))
+
+
+def _new_name(arguments: list[str]) -> str:
+    """In a Slurm job, one that this command comes to again on every rank, and after a requeue."""
+    if not (job := os.environ.get("SLURM_JOB_ID")):
+        return made_up_name()
+    stem, n_taken = f"run-job{job}-{digest(arguments)[:6]}", 0
+    # The job may repeat a command, and Slurm uses a job's number again in the end.
+    while (folder := RunFolder(RUNS / f"{stem}-{n_taken + 1}")).has_work or folder.is_sweep:
+        n_taken += 1
+    return f"{stem}-{n_taken if n_taken and is_requeued() else n_taken + 1}"
 
 
 def _earlier_overrides(earlier: dict[str, Any], given: dict[str, str]) -> dict[str, str]:

@@ -1,6 +1,5 @@
-"""Which devices a job runs on, and whether this process is one rank of it."""
+"""Which devices a job runs on."""
 
-import os
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,12 +39,3 @@ def choose_accelerator(name: str) -> str:
     if name in ("gpu", "cuda") and not torch.cuda.is_available():
         raise UserError(f"trainer.accelerator is {name}, but torch finds no CUDA GPU. Set it to cpu.")
     return "cuda" if name != "cpu" and torch.cuda.is_available() else "cpu"
-
-
-def is_slurm_rank() -> bool:
-    return "SLURM_STEP_ID" in os.environ and int(os.environ.get("SLURM_NTASKS", 1)) > 1
-
-
-def is_launched_rank() -> bool:
-    """Whether srun, torchrun or our own launcher has started this process as one rank of several."""
-    return is_slurm_rank() or "LOCAL_RANK" in os.environ

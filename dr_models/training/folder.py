@@ -98,7 +98,9 @@ class RunFolder:
             self._refuse_replacing(_SWEEP_FILES)
 
     def _has_our_multirun(self) -> bool:
-        return (file := self.path / "multirun.yaml").is_file() and b"dr_models.cli" in file.read_bytes()
+        """It is empty while another rank of this sweep writes it."""
+        file = self.path / "multirun.yaml"
+        return file.is_file() and (not (content := file.read_bytes()) or b"dr_models.cli" in content)
 
     def _refuse_replacing(self, names: tuple[str, ...]) -> None:
         for path in (self.path / name for name in names):

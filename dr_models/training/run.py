@@ -24,8 +24,8 @@ from dr_models.models.gradient import GradientModel
 from dr_models.storage.disk import writing
 from dr_models.storage.files import write_json
 from dr_models.training.checkpoints import RunCheckpoints
+from dr_models.training.cluster import is_launched_rank
 from dr_models.training.components import Component
-from dr_models.training.devices import is_launched_rank
 from dr_models.training.folder import RUNS, RunFolder, single_values
 from dr_models.training.launch import launch
 from dr_models.training.monitor import ProgressLines, StopOnDivergence

@@ -1,8 +1,10 @@
 """Stopping on request: at a point where all ranks agree, after saving."""
 
 import logging
+import os
 import signal
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
@@ -18,6 +20,7 @@ log = logging.getLogger(__name__)
 SIGNALS = [
     getattr(signal, name) for name in ("SIGTERM", "SIGINT", "SIGUSR1", "SIGUSR2") if hasattr(signal, name)
 ]
+_SECONDS_FOR_SUBMITIT = 60
 
 
 class Stopped(SystemExit):
@@ -32,10 +35,15 @@ class Stopped(SystemExit):
 
 
 class StopRequest:
-    """The number of the signal that this process has received, or 0."""
+    """The signals that this process has received."""
 
     def __init__(self) -> None:
-        self.number = 0
+        self.received: list[int] = []
+
+    @property
+    def number(self) -> int:
+        """Of the latest, or 0."""
+        return self.received[-1] if self.received else 0
 
     def stop_if_asked(self, ranks: Ranks, device: torch.device) -> None:
         """On every rank, if any has had a signal."""
@@ -44,24 +52,31 @@ class StopRequest:
             raise Stopped(number)
 
     def note(self, number: int, frame: FrameType | None) -> None:
-        self.number = number
+        self.received.append(number)
 
 
 @contextmanager
 def noting_signals() -> Iterator[StopRequest]:
-    """Only note the signals. After a stop, one that someone else had asked for is handed on."""
+    """Only note the signals. After a stop, those that someone else had asked for are handed on."""
     request = StopRequest()
     in_main_thread = threading.current_thread() is threading.main_thread()
     earlier = {number: signal.signal(number, request.note) for number in SIGNALS if in_main_thread}
     try:
-        yield request
+        try:
+            yield request
+        finally:
+            for number, handler in earlier.items():
+                signal.signal(number, handler)
     except Stopped as stop:
-        if stop.number != signal.SIGINT and callable(handler := earlier.get(stop.number)):
-            handler(stop.number, None)  # submitit's queues the job again
+        numbers = dict.fromkeys([*request.received, stop.number])
+        handlers = {n: each for n in numbers if n != signal.SIGINT and callable(each := earlier.get(n))}
+        for number, handler in handlers.items():
+            handler(number, None)
+        if handlers and "SUBMITIT_EXECUTOR" in os.environ:
+            # submitit queues the job again, and exits, on a second signal that follows preemption's SIGTERM.
+            # It does so in the first task only, which Slurm may kill if another has exited.
+            time.sleep(_SECONDS_FOR_SUBMITIT)
         raise
-    finally:
-        for number, handler in earlier.items():
-            signal.signal(number, handler)
 
 
 def pass_signals_on() -> None:

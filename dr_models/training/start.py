@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import ExitStack
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from dr_models.compendium.datamodule import CompendiumDataModule
 from dr_models.models.base import EncoderModel
 from dr_models.models.gradient import GradientModel
 from dr_models.training import fine_tuning
+from dr_models.training.cluster import is_requeued
 from dr_models.training.folder import RunFolder, training_samples
 from dr_models.training.settings import TrainSettings
 
@@ -23,6 +25,8 @@ def start_run(
     stack: ExitStack,
 ) -> None:
     """Nothing is written until all is checked; the folder then stays claimed for the life of `stack`."""
+    if is_requeued() and folder.has_work:
+        settings = replace(settings, resume=True)
     folder.check_free(settings.resume)
     is_resumed = settings.resume and folder.has_work
     if is_resumed:

@@ -2,7 +2,6 @@
 
 import inspect
 import logging
-import os
 import threading
 import warnings
 from collections.abc import Iterator, Mapping
@@ -12,14 +11,14 @@ from typing import Any, Self
 
 import torch
 from pytorch_lightning import Trainer
-from pytorch_lightning.plugins.environments import LightningEnvironment, SLURMEnvironment
 from pytorch_lightning.strategies import DDPStrategy
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from dr_models import checks
 from dr_models.errors import UserError
 from dr_models.training.checkpoints import AtomicCheckpointIO
-from dr_models.training.devices import Devices, is_slurm_rank
+from dr_models.training.cluster import cluster_environment
+from dr_models.training.devices import Devices
 
 _RESERVED = {
     "callbacks": "Give them as callbacks.<name>",
@@ -78,11 +77,6 @@ def make_trainer(settings: TrainerSettings) -> Trainer:
     on_gpu = devices.accelerator == "cuda"
     if precision == "auto":
         precision = "bf16-mixed" if on_gpu and torch.cuda.is_bf16_supported(False) else "32-true"
-    plugins: list[Any] = [AtomicCheckpointIO()]
-    if is_slurm_rank():
-        plugins.append(SLURMEnvironment(auto_requeue=False))
-    elif "TORCHELASTIC_RUN_ID" not in os.environ:
-        plugins.append(LightningEnvironment())
     # Broadcasting buffers would send the principal axes at every step.
     strategy = devices.n_ranks > 1 and DDPStrategy(broadcast_buffers=False, gradient_as_bucket_view=True)
     ours = {
@@ -93,7 +87,7 @@ def make_trainer(settings: TrainerSettings) -> Trainer:
         "num_nodes": devices.n_nodes,
         "precision": precision,
         "strategy": strategy or "auto",
-        "plugins": plugins,
+        "plugins": [AtomicCheckpointIO(), cluster_environment(devices)],
         **dict.fromkeys(("logger", "enable_checkpointing", "enable_progress_bar"), False),
     }
     try:
