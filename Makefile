@@ -6,7 +6,7 @@ PYTHON ?= .venv/bin/python
 INSTALLED := $(if $(filter .venv/%,$(PYTHON)),.venv/.installed)
 DEVELOPING := $(if $(INSTALLED),.venv/.developing)
 
-.PHONY: demo test lint perf gpu-check human-v1
+.PHONY: demo test lint perf gpu-check slurm-check human-v1
 
 demo: $(INSTALLED)
 	$(PYTHON) -m dr_models.cli demo
@@ -30,6 +30,9 @@ gpu-check: $(DEVELOPING)
 DATA ?= ../shared/data
 human-v1: $(INSTALLED)
 	$(PYTHON) scripts/human_v1/build.py $(DATA) checkpoints/human-v1-rebuilt
+
+slurm-check: $(DEVELOPING)
+	$(PYTHON) scripts/slurm_check.py
 
 .venv/bin/python:
 	$(or $(SYSTEM_PYTHON),$(error Python 3.11, 3.12 or 3.13 is needed)) -m venv .venv
