@@ -81,6 +81,7 @@ def test_a_job_of_another_size_is_refused(variables, message, started):
 @pytest.mark.parametrize("sweep", [[], ["seed=0,1", "-m"]])
 def test_a_requeued_job_goes_on_where_it_was(name, sweep, started, command, small, fit, monkeypatch):
     steps, step = [], GradientModel.training_step
+    split = "data.split=sample"  # so that every seed has as many steps
 
     def counted(self, batch):
         steps.append(self.seed)
@@ -91,13 +92,13 @@ def test_a_requeued_job_goes_on_where_it_was(name, sweep, started, command, smal
     monkeypatch.setattr(GradientModel, "training_step", counted)
     started(BATCH_SCRIPT)
     with pytest.raises(SystemExit, match="143"):
-        command("train", *small("ae_plain"), *name, *sweep)
+        command("train", *small("ae_plain"), split, *name, *sweep)
     started({"SLURM_RESTART_COUNT": 1})
-    command("train", *small("ae_plain"), *name, *sweep)
+    command("train", *small("ae_plain"), split, *name, *sweep)
     assert steps == [0] * 18 + [1] * 18 * bool(sweep)
     (folder,) = RUNS.iterdir()
     resumed = RunFolder(folder / "0" if sweep else folder).load("last")
-    torch.testing.assert_close(resumed["state_dict"], fit("ae_plain").load("last")["state_dict"])
+    torch.testing.assert_close(resumed["state_dict"], fit("ae_plain", split).load("last")["state_dict"])
 
 
 def test_a_job_that_was_requeued_before_it_began_starts_anew(started, command, small, compendium):
