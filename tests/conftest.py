@@ -1,6 +1,9 @@
 import os
 import subprocess
 import sys
+import threading
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -9,6 +12,41 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 # Tests run side by side, and threads that compete for cores slow each other many times over.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+@pytest.fixture
+def geo(tmp_path, monkeypatch):
+    """A mirror of GEO on loopback, and an empty cache.
+
+    Put `files` in it by their paths. Each entry of `faults` answers one request: a status, or "cut".
+    """
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            server.asked.append(path := self.path.removeprefix("/geo/"))
+            listing = "".join(
+                f'<a href="{name.removeprefix(path)}">' for name in server.files if name.startswith(path)
+            )
+            content = server.files.get(path, listing.encode() * path.endswith("/"))
+            fault = server.faults.pop(0) if server.faults else None
+            self.send_response(fault if isinstance(fault, int) else 200 if content else 404)
+            self.send_header("Content-Length", len(content))
+            self.send_header("Location", server.onward)
+            self.end_headers()
+            with suppress(ConnectionError):
+                self.wfile.write(content[: len(content) // 2] if fault == "cut" else content)
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.files, server.faults, server.asked, server.onward = {}, [], [], "/"
+        monkeypatch.setenv("DR_MODELS_GEO_URL", f"http://127.0.0.1:{server.server_port}/geo/")
+        monkeypatch.setenv("DR_MODELS_GEO_CACHE", str(tmp_path / "cache"))
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield server
+        server.shutdown()
 
 
 @pytest.fixture(scope="session")

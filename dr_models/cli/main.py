@@ -14,6 +14,7 @@ from dr_models.errors import UserError
 COMMANDS = (
     "demo",
     "simulate",
+    "fetch",
     "prepare",
     "train",
     "evaluate",

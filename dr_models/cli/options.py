@@ -32,7 +32,7 @@ Output = Annotated[Path, Option("--output", "-o", help="Where to write the resul
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier result.")]
 Adjust = Annotated[str | None, Option("--adjust", help="Annotations to adjust for, as in age,sex.")]
 StudyFiles = Annotated[
-    list[Path], Argument(help="An expression file, or a folder or list of files with one sample each.")
+    list[Path], Argument(help="An expression file, a GEO accession, or a folder or files of one sample each.")
 ]
 
 # For each field of StudyOptions: its type, its default and its help.

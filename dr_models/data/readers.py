@@ -12,6 +12,7 @@ import pandas as pd
 
 from dr_models.data import hgnc
 from dr_models.data import scale as scales
+from dr_models.data.accessions import series_accession
 from dr_models.data.annotations import tables_beside, with_table
 from dr_models.data.formats.columns import ARRAY_PROBE
 from dr_models.data.formats.grid import GENES_IN_ROWS, SAMPLES_IN_ROWS, Hints
@@ -97,6 +98,11 @@ class ExpressionFile:
         if orientation not in (None, GENES_IN_ROWS, SAMPLES_IN_ROWS):
             raise UserError(f"The orientation is {GENES_IN_ROWS} or {SAMPLES_IN_ROWS}, not '{orientation}'.")
         self._stated_scale, self._known, self._as_symbols = scale, list(known_genes), as_symbols
+        if series := series_accession(source):
+            from dr_models.data.fetch.series import fetch_one  # most runs never need its libraries
+
+            fetched = fetch_one(series)
+            source, probes = fetched.expression, probes or (fetched.probes if as_symbols else None)
         genes_of = {} if probes is None else read_probe_map(Path(probes))
         hints = Hints(orientation, genes_of.keys() | set(gene_keys(self._known)), annotations)
         self.path, self.is_on_disk, self._matrix = open_source(source, hints, others)

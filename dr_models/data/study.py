@@ -79,8 +79,8 @@ def load_study(
     Parameters
     ----------
     source
-        A file of any supported format, a folder or list of files that hold one sample each, a DataFrame of
-        samples x genes, or an AnnData.
+        A file of any supported format, a folder or list of files that hold one sample each, a GEO accession,
+        a DataFrame of samples x genes, or an AnnData.
     labels
         A table about the samples or their patients, as a file or a DataFrame; or a Series of labels.
     label

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from dr_models.data import text
+from dr_models.data.accessions import series_accession
 from dr_models.data.annotations import SAMPLES_SUFFIX, study_id
 from dr_models.data.formats.memory import is_anndata
 from dr_models.data.formats.sample_files import common_folder, holds_one_sample
@@ -57,7 +58,7 @@ def list_inputs(sources: Any, options: StudyOptions) -> list[Input]:
         if not isinstance(path, Path):
             inputs.append(Input(path, options, name=UNNAMED))
             continue
-        if not path.is_dir():
+        if not path.is_dir() and not series_accession(path):
             require_file(path)
         if path.is_file() and _is_manifest(path):
             inputs += _read_manifest(path, options)
@@ -92,7 +93,11 @@ def _with_samples_joined(inputs: list[Input]) -> list[Input]:
     """Files of one sample each are one study, unless a manifest gives them different studies or options."""
     groups: dict[object, list[Input]] = {}
     for number, item in enumerate(inputs):
-        is_sample = isinstance(item.source, Path) and _is_one_sample(item.source)
+        is_sample = (
+            isinstance(item.source, Path)
+            and not series_accession(item.source)
+            and _is_one_sample(item.source)
+        )
         key = (item.study, item.options.probes, item.options.scale) if is_sample else number
         groups.setdefault(key, []).append(item)
     return [
@@ -111,6 +116,8 @@ def _is_one_sample(path: Path) -> bool:
 
 
 def _name(path: Path, with_folder: bool) -> str:
+    if series := series_accession(path):
+        return series.partition("-")[0]
     name = study_id(path)
     if name.endswith("_series_matrix"):
         return name.removesuffix("_series_matrix").partition("-GPL")[0]
@@ -144,7 +151,7 @@ def _read_manifest(path: Path, defaults: StudyOptions) -> Iterator[Input]:
 
 def _listed_file(manifest: Path, cell: str) -> Path:
     for path in (manifest.parent / Path(cell).expanduser(), Path(cell)):
-        if cell and path.exists():
+        if cell and (path.exists() or series_accession(path)):
             return path
     raise UserError(f"{manifest} lists '{cell}', which is no file. Give paths from the manifest's folder.")
 

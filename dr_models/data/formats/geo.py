@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
-from itertools import takewhile
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import IO
 
 import numpy as np
+import pandas as pd
 
 from dr_models.data import text
 from dr_models.data.formats.delimited import read_delimited
@@ -19,28 +20,44 @@ _FIELDS = ("title", "source_name_ch1", "organism_ch1", "platform_id")
 
 def read_series_matrix(path: Path) -> Matrix:
     metadata, grid = _read_sections(path, "series_matrix")
-    lines = [line for line in metadata if "!Sample_" in line[:9]]
-    rows = list(text.split(lines, text.find_separator(lines[:5])))
     if not len(grid.values):
         raise UserError(
             f"{path} describes its samples but holds no values, as is usual for sequencing studies. "
-            "They keep their counts in the supplementary files on the series' GEO page, and ARCHS4 and "
-            "refine.bio have many too. Read one of those."
+            "Give the series' accession instead, to get NCBI's counts. Others are in the supplementary files "
+            "on its GEO page, and in ARCHS4 and refine.bio."
         )
     matrix = grid.oriented(Hints(GENES_IN_ROWS))
-    fields = {row[0].removeprefix("!Sample_"): row[1:] for row in rows}
-    accessions = fields.get("geo_accession", list(matrix.samples))
-    notes: dict[str, dict[str, str]] = {}
-    for name, *cells in rows:
-        for sample, cell in zip(accessions, cells, strict=False):
-            if cell and (pair := _annotation(name.removeprefix("!Sample_"), cell)):
-                known = notes.setdefault(pair[0], {})
-                known[sample] = f"{known[sample]}; {pair[1]}" if sample in known else pair[1]
+    fields, notes = _sample_lines(metadata, list(matrix.samples))
     matrix.annotations = _by_sample(notes, matrix)
     matrix.is_array = "SRA" not in fields.get("type", [])
     if set(fields.get("channel_count", [])) == {"2"}:
         matrix.scale = "ratios"
     return matrix
+
+
+def describe_series(path: Path) -> tuple[pd.DataFrame, bool]:
+    """A series matrix's annotations by sample, and whether it has values, which are not read."""
+    with open_geo(path) as file:
+        lines = text.limited_lines(path, file)
+        metadata = _above_table(path, lines, "series_matrix")
+        has_values = len([line for line in islice(lines, 2) if line.strip() and line[0] != "!"]) == 2
+    return pd.DataFrame(_sample_lines(metadata, [])[1]).fillna(""), has_values
+
+
+def _sample_lines(
+    metadata: list[str], samples: list[str]
+) -> tuple[dict[str, list[str]], dict[str, dict[str, str]]]:
+    """Each field's cells, and each annotation by sample."""
+    lines = [line for line in metadata if "!Sample_" in line[:9]]
+    rows = list(text.split(lines, text.find_separator(lines[:5])))
+    fields = {row[0].removeprefix("!Sample_"): row[1:] for row in rows}
+    notes: dict[str, dict[str, str]] = {}
+    for name, *cells in rows:
+        for sample, cell in zip(fields.get("geo_accession", samples), cells, strict=False):
+            if cell and (pair := _annotation(name.removeprefix("!Sample_"), cell)):
+                known = notes.setdefault(pair[0], {})
+                known[sample] = f"{known[sample]}; {pair[1]}" if sample in known else pair[1]
+    return fields, notes
 
 
 def _annotation(field: str, cell: str) -> tuple[str, str] | None:
@@ -100,12 +117,16 @@ def _checked(path: Path, line: str) -> str:
     return line
 
 
+def _above_table(path: Path, lines: Iterator[str], kind: str) -> list[str]:
+    above = takewhile(lambda line: f"!{kind}_table_begin" not in line[:40], lines)
+    return [_checked(path, line).replace("\r", "") for line in above]
+
+
 def _read_sections(path: Path, kind: str) -> tuple[list[str], Grid]:
     """The lines above the table, and the table."""
     begin, end = f"!{kind}_table_begin", f"!{kind}_table_end"
     with open_geo(path) as file:
-        lines = takewhile(lambda line: begin not in line[:40], text.limited_lines(path, file))
-        metadata = [_checked(path, line).replace("\r", "") for line in lines]
+        metadata = _above_table(path, text.limited_lines(path, file), kind)
         grid = read_delimited(path, file)
     if end not in grid.remarks:
         raise UserError(

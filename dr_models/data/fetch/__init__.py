@@ -1,0 +1,1 @@
+"""Getting a series from GEO by its accession."""
