@@ -1,5 +1,8 @@
 """The built-in encoder."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -59,6 +62,26 @@ def test_it_is_taken_by_name_wherever_an_encoder_is(study, command, tmp_path):
     assert "human-v1" in set(pd.read_csv("b/results.tsv", sep="\t")["representation"])
     fit_predictor(frame, "predictor", labels=labels, encoder="human-v1", repeats=1)
     assert load_predictor("predictor").predict(frame)["predicted"].tolist() == labels.tolist()
+
+
+def test_no_command_imports_torch_for_a_linear_encoder(study, tmp_path):
+    frame, labels = study
+    frame[9:15].T.to_csv(tmp_path / "study.tsv", sep="\t", index_label="gene")
+    labels.to_csv(tmp_path / "study.samples.tsv", sep="\t", index_label="sample")
+    program = """
+import sys, typer
+from dr_models.cli.main import build_app
+for words in sys.argv[1:]:
+    typer.main.get_command(build_app()).main(words.split(), standalone_mode=False)
+    assert "torch" not in sys.modules, words
+"""
+    commands = [
+        "encode human-v1 study.tsv -o latent.tsv",
+        "compare study.tsv -o comparison",
+        "interpret human-v1 -o interpretation",
+        "explore study.tsv --encoder human-v1 --permutations 9 -o exploration",
+    ]
+    subprocess.run([sys.executable, "-c", program, *commands], cwd=tmp_path, check=True)
 
 
 def test_rheumatoid_arthritis_has_more_plasma_cells_and_t_cells(shared):

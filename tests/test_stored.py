@@ -14,6 +14,7 @@ from dr_models import UserError, load_encoder, load_predictor, read_expression
 from dr_models.cli.settings import compose_settings
 from dr_models.data.compendium import open_compendium
 from dr_models.models.catalogue import MODELS
+from dr_models.numerics.fill import fill_missing
 from dr_models.training.folder import RunFolder
 from dr_models.training.run import train
 
@@ -74,7 +75,8 @@ def test_lightning_loads_the_checkpoints(run):
         STORED / run / "best.ckpt"
     )
     rows = torch.tensor(read_expression(STORED / run.parts[0] / "compendium.h5")[:8].to_numpy(np.float32))
-    latents = model.network.encode(model.scaling.scaler.fill(model.scaling.scaler(rows)))
+    scaler = model.scaling.scaler
+    latents = model.network.encode(fill_missing(scaler(rows), scaler.loadings, scaler.noise))
     np.testing.assert_allclose(latents.detach(), np.loadtxt(STORED / run / "latents.txt"), atol=1e-3)
 
 

@@ -1,4 +1,4 @@
-"""An exported encoder, ready to use. It needs neither scikit-learn, Lightning nor Hydra."""
+"""An exported encoder, ready to use. It needs torch only for a network, and never Lightning or Hydra."""
 
 import hashlib
 import logging
@@ -9,24 +9,20 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
-from torch import Tensor
 
 from dr_models.data.coverage import check_coverage, genes_needed
 from dr_models.data.fingerprints import fingerprint
 from dr_models.data.genes import align_genes
 from dr_models.encoder.folder import CONFIG, WEIGHTS, find_encoder, read_encoder
+from dr_models.encoder.linear import LinearMaps
 from dr_models.encoder.sketch import Sketch
 from dr_models.encoder.value_range import ValueRange
 from dr_models.errors import UserError, examples
-from dr_models.networks.programs import Programs
-from dr_models.networks.variational import VariationalAutoencoder
 from dr_models.numerics.quantiles import to_reference
 
 log = logging.getLogger(__name__)
 
 _BLOCK_ROWS = 1024
-_PROGRAM_SPREAD = 5.0  # in standardised units; wide, so that the measured genes decide
 
 
 class FrozenEncoder:
@@ -34,19 +30,13 @@ class FrozenEncoder:
 
     def __init__(self, folder: str | PathLike[str]) -> None:
         self.folder = find_encoder(folder)
-        self.config, network, scaler = read_encoder(self.folder)
-        self.network, self.scaler = network.double().requires_grad_(False).eval(), scaler.double()
-        if isinstance(network, Programs) and not network.n_axes:
-            # The factors are mostly tissues and platforms; a missing gene should also follow its program.
-            programs = _PROGRAM_SPREAD * torch.nn.functional.normalize(network.inverse)
-            self.scaler.loadings = torch.cat([self.scaler.loadings, programs])
+        self.config, self.maps, self.scaling = read_encoder(self.folder)
         self.name: str = self.config["name"]
         self.genes: list[str] = self.config["genes"]
         self.probes: dict[str, str] = self.config["probes"]
-        self.latent_names = network.latent_names()
+        self.latent_names = self.maps.latent_names
         self.labels: dict[str, str] = self.config.get("labels", {})  # only a built-in encoder has them
-        self.mean, self.scale = self.scaler.mean.numpy(), self.scaler.scale.numpy()
-        self.reference = None if scaler.reference is None else scaler.reference.numpy()
+        self.mean, self.scale, self.reference = self.scaling.mean, self.scaling.scale, self.scaling.reference
         self.value_range = ValueRange(**self.config["value_range"])
 
     @cached_property
@@ -59,7 +49,7 @@ class FrozenEncoder:
 
     def encode(self, frame: pd.DataFrame) -> np.ndarray:
         """The latents of log2 expression, samples x genes; genes may be in any order, and some missing."""
-        return _by_blocks(self._encode, self.align(frame))
+        return _by_blocks(lambda rows: self.maps.encode(self.scaling.standardise(rows)), self.align(frame))
 
     def decode(self, latents: np.ndarray) -> np.ndarray:
         """Log2 expression, in the order of `genes`."""
@@ -67,16 +57,20 @@ class FrozenEncoder:
             raise UserError(
                 f"Give samples x {len(self.latent_names)} latents, not the shape {latents.shape}."
             )
-        return _by_blocks(lambda rows: self.scaler.restore(self.network.decode(rows)), latents)
+        return _by_blocks(lambda rows: self.scaling.restore(self.maps.decode(rows)), latents)
 
     def sample(self, n: int, seed: int | np.random.Generator | None = None) -> pd.DataFrame:
         """New profiles in log2 units, decoded from the prior."""
-        if not isinstance(self.network, VariationalAutoencoder):
+        profiles = (
+            None if isinstance(self.maps, LinearMaps) else self.maps.generate(n, np.random.default_rng(seed))
+        )
+        if profiles is None:
             raise UserError(
                 f"{self.name} is a {self.config['model']} encoder. Only an avae generates profiles."
             )
-        profiles = self.scaler.restore(self.network.generate(n, np.random.default_rng(seed)))
-        return pd.DataFrame(profiles.numpy(), [f"generated{row + 1}" for row in range(n)], self.genes)
+        return pd.DataFrame(
+            self.scaling.restore(profiles), [f"generated{row + 1}" for row in range(n)], self.genes
+        )
 
     def seen(self, frame: pd.DataFrame) -> np.ndarray:
         """For each sample, whether the encoder was trained on it, under whichever name."""
@@ -115,9 +109,6 @@ class FrozenEncoder:
             )
         return values
 
-    def _encode(self, log2: Tensor) -> Tensor:
-        return self.network.encode(self.scaler.fill(self.scaler(log2)))
-
     @cached_property
     def _training_samples(self) -> Sketch:
         return Sketch.read(self.folder)
@@ -130,8 +121,6 @@ def as_frozen(encoder: Any) -> FrozenEncoder:
     )
 
 
-def _by_blocks(function: Callable[[Tensor], Tensor], rows: np.ndarray) -> np.ndarray:
+def _by_blocks(function: Callable[[np.ndarray], np.ndarray], rows: np.ndarray) -> np.ndarray:
     blocks = (rows[start : start + _BLOCK_ROWS] for start in range(0, max(len(rows), 1), _BLOCK_ROWS))
-    return np.concatenate(
-        [function(torch.from_numpy(np.array(b, np.float64, order="C"))).numpy() for b in blocks]
-    )
+    return np.concatenate([function(np.array(b, np.float64, order="C")) for b in blocks])

@@ -1,4 +1,4 @@
-"""The encoders that are one matrix each way."""
+"""The encoders that are one matrix each way. Once exported, they run as encoder/linear.py has them."""
 
 import torch
 from torch import Tensor
@@ -15,9 +15,6 @@ class Orthogonal(AffineOutputNetwork):
         super().__init__()
         self.n_latent = n_latent
         self.register_buffer("axes", torch.empty(n_latent, n_genes))
-
-    def latent_names(self) -> list[str]:
-        return [f"PC{number + 1}" for number in range(self.n_latent)]
 
     def encode(self, genes: Tensor) -> Tensor:
         return genes @ self.axes.T
@@ -39,9 +36,6 @@ class Mixture(AffineOutputNetwork):
         self.register_buffer("components", torch.empty(n_latent - 1, n_genes))
         self.register_buffer("unmixing", torch.empty(n_latent - 1, n_genes))
         self.register_buffer("gene_weights", torch.ones(n_genes))
-
-    def latent_names(self) -> list[str]:
-        return [*(f"IC{number}" for number in range(1, self.n_latent)), "sample_mean"]
 
     def encode(self, genes: Tensor) -> Tensor:
         genes = genes * self.gene_weights

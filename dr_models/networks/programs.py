@@ -24,10 +24,6 @@ class Programs(AffineOutputNetwork):
         self.filters.copy_(filters)
         self.inverse.copy_(torch.linalg.pinv(patterns @ filters.T) @ patterns)
 
-    def latent_names(self) -> list[str]:
-        counts = {"PC": self.n_axes, "program": self.n_latent - self.n_axes}
-        return [f"{kind}{number + 1}" for kind, count in counts.items() for number in range(count)]
-
     def encode(self, genes: Tensor) -> Tensor:
         return genes @ self.filters.T
 

@@ -2,8 +2,6 @@
 
 from torch import Tensor, nn
 
-from dr_models.numerics.fill import fill_missing
-
 
 class Scaler(nn.Module):
     """Each gene's mean and spread, and the factor model for missing genes; all from training rows."""
@@ -24,9 +22,6 @@ class Scaler(nn.Module):
 
     def forward(self, log2: Tensor) -> Tensor:
         return (log2 - self.mean) / self.scale
-
-    def fill(self, standardised: Tensor) -> Tensor:
-        return fill_missing(standardised, self.loadings, self.noise)
 
     def restore(self, standardised: Tensor) -> Tensor:
         return standardised * self.scale + self.mean

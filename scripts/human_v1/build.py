@@ -16,11 +16,11 @@ from dr_models.analysis.interpret.weights import gene_weights
 from dr_models.cli.main import show_log
 from dr_models.data.coverage import genes_needed
 from dr_models.encoder import activity
-from dr_models.encoder.folder import read_encoder, write_encoder
+from dr_models.encoder.folder import write_encoder
 from dr_models.encoder.frozen import FrozenEncoder
-from dr_models.encoder.samples import TrainingSamples
 from dr_models.imports import HUMAN_V1
 from dr_models.storage.files import check_output_folder, write_text
+from dr_models.training.folder import RunFolder
 
 HERE = Path(__file__).resolve().parent
 STUDIES = pd.read_csv(HERE / "studies.tsv", sep="\t", keep_default_na=False)
@@ -38,11 +38,12 @@ def labels(encoder: FrozenEncoder) -> dict[str, str]:
 
 
 def pack(trained: FrozenEncoder, output: Path) -> None:
-    config, network, scaler = read_encoder(trained.folder)
+    run = RunFolder(trained.folder.parent)
+    best, config, seen = run.load("best"), trained.config, run.training_samples()
+    network, scaler = best.network(), best.scaling().scaler
     config = {key: value for key, value in config.items() if key not in ("format_version", "checksums")}
     config |= {"labels": labels(trained), "studies": dict(STUDIES[["study", "tissue"]].to_numpy())}
     scaler.loadings = scaler.loadings.half()
-    seen = TrainingSamples.read(trained.folder.parent)
     files = {activity.FILE: (trained.folder / activity.FILE).read_bytes()}
     write_encoder(output, config, network.half(), scaler, seen, files)
     rows = [STUDIES.columns.str.capitalize(), ["---"] * STUDIES.shape[1], *STUDIES.to_numpy()]

@@ -104,7 +104,7 @@ def test_attributions_are_the_decoders_mean_slopes():
     network = PlainNetwork(30, 4, [16]).double().requires_grad_(False)
     references = np.random.default_rng(0).normal(size=(5, 4))
     slopes = torch.stack([torch.func.jacrev(network.decode)(row) for row in torch.tensor(references)])
-    torch.testing.assert_close(attributions(network, references, np.full(4, 1e-4)), slopes.mean(0).T)
+    torch.testing.assert_close(attributions(network, references, np.full(4, 1e-4)), slopes.mean(0).T.numpy())
 
 
 def test_ica_components_get_the_names_of_the_planted_programs(export, planted, tmp_path):

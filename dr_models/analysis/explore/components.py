@@ -4,9 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-import torch
-
-from dr_models.numerics.pca import principal_axes
 
 
 @dataclass(frozen=True)
@@ -23,12 +20,21 @@ class Components:
         return 100 * shares / shares.sum()
 
 
+def _all_axes(centred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """And their variances. numerics/pca.py would take longer to import torch than this takes to run."""
+    is_wide = len(centred) <= centred.shape[1]
+    values, vectors = np.linalg.eigh(centred @ centred.T if is_wide else centred.T @ centred)
+    kept = np.flatnonzero(values > 1e-12 * values[-1])[::-1]
+    axes = vectors.T[kept] @ centred / np.sqrt(values[kept, None]) if is_wide else vectors.T[kept]
+    largest = axes[np.arange(len(axes)), np.abs(axes).argmax(1), None]
+    return axes * np.sign(largest), values[kept] / max(len(centred) - 1, 1)
+
+
 def find_components(scaled: pd.DataFrame, share: float = 0.8) -> Components:
     centred = scaled.to_numpy(float) - scaled.mean().to_numpy()
-    fit = principal_axes(torch.from_numpy(centred))
-    axes, eigenvalues = fit.axes.numpy(), fit.variances.numpy()
+    axes, eigenvalues = _all_axes(centred)
     names = pd.Index([f"PC{number + 1}" for number in range(len(axes))], name="component")
-    percent = 100 * eigenvalues / fit.total_variance
+    percent = 100 * eigenvalues / eigenvalues.sum()
     variance = pd.DataFrame(
         {"eigenvalue": eigenvalues, "percent": percent, "cumulative_percent": percent.cumsum()}, names
     )

@@ -1,14 +1,16 @@
 """How much each gene moves with each latent."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import pandas as pd
-import torch
 
 from dr_models.encoder.activity import Activity
 from dr_models.encoder.frozen import FrozenEncoder
-from dr_models.networks.base import Network
-from dr_models.networks.linear import Mixture, Orthogonal
-from dr_models.networks.programs import Programs
+from dr_models.encoder.linear import LinearMaps
+
+if TYPE_CHECKING:
+    from dr_models.networks.base import Network
 
 ENDS = ("high", "low")
 _LATENTS_WITH_ALL_REFERENCES = 256  # a larger network takes fewer, since each costs a pass for every latent
@@ -16,22 +18,19 @@ _LATENTS_WITH_ALL_REFERENCES = 256  # a larger network takes fewer, since each c
 
 def gene_weights(encoder: FrozenEncoder) -> pd.DataFrame:
     """Latents x genes: a linear encoder's own components, or a network's attributions."""
-    network = encoder.network
-    if isinstance(network, Orthogonal):
-        weights = network.axes
-    elif isinstance(network, Programs):
-        weights = network.filters if network.n_axes else network.inverse * encoder.scaler.scale  # in log2
-    elif isinstance(network, Mixture):
-        weights = torch.nn.functional.pad(network.components, (0, 0, 0, 1), value=1.0)  # then the mean's
+    if isinstance(maps := encoder.maps, LinearMaps):
+        weights = maps.components
     else:
         activity = Activity.read(encoder.folder)
-        references = activity.references[:: -(-network.n_latent // _LATENTS_WITH_ALL_REFERENCES)]
-        weights = attributions(network, references, activity.spread)
-    return pd.DataFrame(weights.numpy(), encoder.latent_names, encoder.genes)
+        references = activity.references[:: -(-len(maps.latent_names) // _LATENTS_WITH_ALL_REFERENCES)]
+        weights = attributions(maps.network, references, activity.spread)
+    return pd.DataFrame(weights, encoder.latent_names, encoder.genes)
 
 
-def attributions(network: Network, references: np.ndarray, spread: np.ndarray) -> torch.Tensor:
+def attributions(network: "Network", references: np.ndarray, spread: np.ndarray) -> np.ndarray:
     """The decoded genes' mean change for a unit of each latent, over steps of one `spread` either way."""
+    import torch  # which only a network needs
+
     steps = torch.from_numpy(np.where(spread > 0, spread, 1.0))
     shifts = steps.diag()
     change = sum(
@@ -39,7 +38,7 @@ def attributions(network: Network, references: np.ndarray, spread: np.ndarray) -
         for reference in torch.tensor(references, dtype=steps.dtype)
     ) / (2 * len(references) * steps[:, None])
     # read_out is affine, so the mean may be taken before it, on the few features.
-    return network.read_out(change) - network.read_out(torch.zeros_like(change[:1]))
+    return (network.read_out(change) - network.read_out(torch.zeros_like(change[:1]))).numpy()
 
 
 def standardised(weights: pd.DataFrame) -> pd.DataFrame:
