@@ -57,9 +57,12 @@ class Report:
         )
 
     def write(self, path: Path) -> None:
+        write_text(path, self.html())
+
+    def html(self) -> str:
         templates = Environment(loader=PackageLoader("dr_models.report", "."), autoescape=True)
         page = templates.get_template("page.html")
-        write_text(path, page.render(title=self.title, subtitle=self.subtitle, blocks=self._blocks))
+        return page.render(title=self.title, subtitle=self.subtitle, blocks=self._blocks)
 
 
 def _cell(value: Any) -> str:
