@@ -5,11 +5,13 @@ defaults:
 
 # Either an index with `id` and optionally `pair_id`, or one study's files.
 studies: null
-only: []              # ids from the index; empty for all that have labels
+only: []              # ids or pair_ids from the index; empty for all that have labels
 expression: null      # a file, or a folder or list of files with one sample each
 labels: null          # columns sample, label and optionally patient; without it, the expression file's annotations
-label: label          # the column or annotation that holds the classes
-classes: []           # the two to compare, where there are more
+label: label          # the column or annotation that holds the outcome
+outcome: auto         # classes or continuous, where the labels are numbers
+cohort: null          # the column of studies or batches within a file, or none; by default study, batch...
+classes: []           # those to compare; empty for all
 merge: null           # other spellings of a class: merge={tumor:tumour}
 patient: null         # the column of patient ids, or none; by default patient, subject, donor...
 probes: null          # maps probes or transcripts to genes
@@ -20,9 +22,10 @@ single_cell: false    # keep the samples that ARCHS4 takes for single cells
 encoders: []          # exported encoder folders; each is also compared with the genes that it covers
 genesets: null        # a GMT file, to name the encoders' latents; without it, their top genes do
 representations: [gene, pca, cica, lol, cca]
-penalties: [none, lasso, elastic_net, ridge]
+penalties: [none, lasso, elastic_net, ridge, weighted_ridge]
 schemes: [train90, train20]
-pairs: true           # also train on each study of a pair and test on the other
+pairs: true           # also train on each study of a group and test on each other one
+leave_one_out: true   # and on all of them but one; within a file, on all batches but one
 harmonise: sample     # across studies: none, sample (each row alone) or cohort (each study on itself)
 n_repeats: 200
 n_permutations: 200

@@ -105,8 +105,9 @@ def _scoring_tasks(
             yield tag, perform, chunk, each.scheme, each.representation.kind, made, each.labels, each.settings
 
 
-def _inputs(experiment: Experiment) -> tuple[Any, list[pd.DataFrame], Any]:
-    return experiment.representation, [study.expression for study in experiment.studies], experiment.settings
+def _inputs(experiment: Experiment) -> tuple[Any, list[pd.DataFrame], Any, str]:
+    frames = [study.expression for study in experiment.studies]
+    return experiment.representation, frames, experiment.settings, experiment.harmonise
 
 
 def _predictors_or_message(*inputs: Any) -> Predictors | str:

@@ -1,4 +1,4 @@
-"""The main paper's Figures 2 to 4, drawn from a benchmark's tables."""
+"""The main paper's Figures 2 to 4 and S9, drawn from a benchmark's tables."""
 
 import numpy as np
 import pandas as pd
@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from dr_models.benchmark.representations import COVERED
 from dr_models.benchmark.summary import SCHEME_TITLES
-from dr_models.phenotype.classifiers import SELECTED
+from dr_models.phenotype.penalties import SELECTED
 from dr_models.report.figures import COLOURS, panels, scatter_by_group
 
 
@@ -73,7 +73,32 @@ def intervals(differences: pd.DataFrame) -> Figure:
         panel.hlines(rows["position"], rows["low"], rows["high"], color=COLOURS[0])
         panel.plot(rows["difference"], rows["position"], "o", color=COLOURS[0], ms=5)
         panel.set_yticks(range(len(labels)), labels if panel is axes[0] else [])
-        panel.set(ylim=(len(labels) - 0.5, -0.5), xlabel="Difference in MCC", title=SCHEME_TITLES[scheme])
+        panel.set(ylim=(len(labels) - 0.5, -0.5), xlabel="Difference in MCC")
+        panel.set_title(SCHEME_TITLES[scheme], fontsize=10)
+    return figure
+
+
+def all_against_all(comparisons: pd.DataFrame) -> Figure:
+    """Figure S9, for one scheme: each row's representation less each column's."""
+    names = list(dict.fromkeys([*comparisons["baseline"], *comparisons["representation"]]))
+    figure, [panel] = panels(height=1.6 + 0.4 * len(names))
+    values = np.full((len(names),) * 2, np.nan)
+    for test in comparisons.dropna(subset="difference").itertuples():
+        places = names.index(test.representation), names.index(test.baseline)
+        for (row, column), value in ((places, test.difference), (places[::-1], -test.difference)):
+            values[row, column] = value
+            panel.text(
+                column,
+                row,
+                f"{value:+.2f}{'*' * (test.p_bonferroni <= 0.05)}",
+                ha="center",
+                va="center",
+                fontsize=8,
+            )
+    limit = 1.6 * max(comparisons["difference"].abs().fillna(0).max(), 0.05)  # pale enough for black text
+    panel.imshow(values, cmap="RdBu", vmin=-limit, vmax=limit, aspect="auto")
+    panel.set_xticks(range(len(names)), names, rotation=30, ha="right")
+    panel.set_yticks(range(len(names)), names)
     return figure
 
 

@@ -6,15 +6,18 @@ import pandas as pd
 
 from dr_models.benchmark import figures
 from dr_models.benchmark.results import Results
-from dr_models.benchmark.settings import PAIR, BenchmarkSettings
+from dr_models.benchmark.settings import TRANSFERS, BenchmarkSettings
 from dr_models.benchmark.statistics import (
+    all_against_all,
+    by_scheme,
     differences_between_penalties,
     differences_from_genes,
     headline,
     without_repeats,
 )
-from dr_models.benchmark.summary import SCHEME_TITLES, cautions, difference_table, verdicts
-from dr_models.phenotype.metrics import METRICS
+from dr_models.benchmark.summary import DIFFERENCES, SCHEME_TITLES, cautions, difference_table, verdicts
+from dr_models.phenotype.metrics import CONTINUOUS_METRICS, METRICS, TITLES
+from dr_models.phenotype.penalties import WEIGHTED_RIDGE
 from dr_models.report.page import Report
 
 _TOP_PREDICTORS = 5
@@ -35,16 +38,19 @@ def write_report(results: Results, settings: BenchmarkSettings, path: Path) -> N
     for verdict in verdicts(scores, differences):
         report.text(verdict)
     if len(differences):
-        report.table(
-            difference_table(differences), "Mean difference in MCC from genes, with its 95% interval."
-        )
+        report.table(difference_table(differences), f"{DIFFERENCES}.")
+    of_classes = scores.dropna(subset="mcc")
+    if len(in_mcc := differences[differences["metric"] == "mcc"]):
         report.figure(
-            figures.intervals(differences), "The same differences. Right of the line, genes did worse."
+            figures.intervals(in_mcc), "The differences in MCC. Right of the line, genes did worse."
         )
-        _add_comparison(report, scores, differences)
-    _add_penalties(report, scores)
+        _add_comparison(report, of_classes, in_mcc)
+    _add_all_against_all(report, all_against_all(scores))
+    if len(of_classes):
+        _add_penalties(report, of_classes)
     _add_stability(report, results, set(scores["representation"]))
-    _add_scores(report, headline(scores))
+    is_shown = scores.index.isin(headline(scores).index) | (scores["penalty"] == WEIGHTED_RIDGE)
+    _add_scores(report, scores[is_shown])
     report.write(path)
 
 
@@ -60,7 +66,19 @@ def _add_comparison(report: Report, scores: pd.DataFrame, differences: pd.DataFr
             )
             report.figure(figure, caption)
     if differences["p_value"].notna().any():
-        report.table(differences.round(4), "Paired Wilcoxon tests over n studies or pairs.", searchable=True)
+        report.table(differences.round(4), "Paired Wilcoxon tests over n studies or groups.", searchable=True)
+
+
+def _add_all_against_all(report: Report, comparisons: pd.DataFrame) -> None:
+    if comparisons["representation"].nunique() < 2:
+        return
+    report.section("All against all")
+    for (scheme, metric), rows in comparisons.groupby(["scheme", "metric"], sort=False):
+        report.figure(
+            figures.all_against_all(rows),
+            f"{SCHEME_TITLES[scheme]}, as in the paper's Figure S9: the row's mean {TITLES[metric]} less the "
+            "column's. A star marks a corrected p of at most 0.05; comparisons.tsv has every test.",
+        )
 
 
 def _add_penalties(report: Report, scores: pd.DataFrame) -> None:
@@ -69,12 +87,16 @@ def _add_penalties(report: Report, scores: pd.DataFrame) -> None:
     if figure := figures.penalty_effect(scores):
         scheme = SCHEME_TITLES[scores["scheme"].iloc[0]]
         report.figure(figure, f"{scheme}: what a penalty gains, as in the paper's Figure 2.")
-    report.table(means.round(3).reset_index(), "Mean MCC over studies.", searchable=True)
+    report.table(
+        means.round(3).reset_index(),
+        "Mean MCC over studies. Only the weighted ridge's includes those of three or more classes.",
+        searchable=True,
+    )
     tests = differences_between_penalties(scores)
     if len(clear := tests[tests["p_bonferroni"] <= 0.05]):
         report.table(clear.round(4), "Penalties that differ after correction; penalties.tsv has every test.")
     elif tests["p_value"].notna().any():
-        report.text("No two tuned penalties differ at a corrected p of 0.05; penalties.tsv has every test.")
+        report.text("No two penalties differ at a corrected p of 0.05; penalties.tsv has every test.")
 
 
 def _add_stability(report: Report, results: Results, shown: set[str]) -> None:
@@ -88,7 +110,8 @@ def _add_stability(report: Report, results: Results, shown: set[str]) -> None:
     report.figure(
         figure,
         "As in the paper's Figure 4: a point for each study, with the median and quartiles. The AUC of "
-        "proportion favours representations with few predictors; Nogueira's index corrects for that.",
+        "proportion favours representations with few predictors; Nogueira's index corrects for that. For "
+        "PCA, c-ICA, LOL and CCA, the overlap is among the predictors that one study of the pair gave.",
     )
     top = selection.groupby(["study", "representation"], sort=False).head(_TOP_PREDICTORS)
     rows = top.to_dict("records")
@@ -101,7 +124,8 @@ def _add_stability(report: Report, results: Results, shown: set[str]) -> None:
 def _add_scores(report: Report, scores: pd.DataFrame) -> None:
     report.section("Scores by study")
     report.text("n_seen counts the study's samples that were among an encoder's training samples.")
-    shown = ["representation", *METRICS, "p_value", "n_samples", "n_seen"]
-    for scheme, rows in scores.groupby("scheme", sort=False):
-        studies = ["trained_on", "study"] if scheme == PAIR else ["study"]
-        report.table(rows[studies + shown].round(3), f"{SCHEME_TITLES[scheme]}.", searchable=True)
+    for scheme, metric, rows in by_scheme(scores):
+        studies = ["trained_on", "study"] if scheme in TRANSFERS else ["study"]
+        metrics = METRICS if metric == "mcc" else CONTINUOUS_METRICS
+        shown = [*studies, "representation", "penalty", *metrics, "p_value", "n_samples", "n_seen"]
+        report.table(rows[shown].round(3), f"{SCHEME_TITLES[scheme]}.", searchable=True)

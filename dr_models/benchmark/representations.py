@@ -40,7 +40,7 @@ class Predictors:
     """For LOL and CCA these are the inputs of `project`, which needs a training set's labels."""
 
     names: np.ndarray
-    values: list[np.ndarray]  # samples x predictors: of one study, or of a training and a test study
+    values: list[np.ndarray]  # samples x predictors: of one study, or of the training and the test rows
 
 
 def list_representations(settings: BenchmarkSettings, encoders: Sequence[str | Path]) -> list[Representation]:
@@ -64,31 +64,40 @@ def list_representations(settings: BenchmarkSettings, encoders: Sequence[str | P
 
 
 def make_predictors(
-    representation: Representation, frames: Sequence[pd.DataFrame], settings: BenchmarkSettings
+    representation: Representation,
+    frames: Sequence[pd.DataFrame],
+    settings: BenchmarkSettings,
+    how: str = "none",
 ) -> Predictors:
-    """Represent one study, or a training and a test study; whatever is fitted is fitted on the first."""
-    how = settings.harmonise if len(frames) > 1 else "none"
+    """Represent one study, or training studies and then a test study, on which nothing is fitted.
+
+    `how` is their harmonisation.
+    """
     frames = _on_shared_genes(frames)
     if encoder := representation.encoder:
         if representation.kind == "encoder":
             latents = [encode_harmonised(encoder, frame, how) for frame in frames]
-            return Predictors(np.array(encoder.latent_names, dtype=str), latents)
+            return Predictors(np.array(encoder.latent_names, dtype=str), _sides(latents))
         covered = has_genes(encoder.genes, frames[0].columns)
         if not covered.any():
             raise UserError(f"none of its genes ({examples(frames[0].columns)}) is known to {encoder.name}.")
         frames = [frame.loc[:, covered] for frame in frames]
-    values = [harmonise(frame.to_numpy(), how) for frame in frames]
+    values = _sides([harmonise(frame.to_numpy(), how) for frame in frames])
     values = [fill_missing(part, values[0]) for part in values]
     if representation.kind == "gene":
         return Predictors(frames[0].columns.to_numpy(str), values)
     return _reduce(representation.kind, values, settings)
 
 
+def _sides(parts: list[np.ndarray]) -> list[np.ndarray]:
+    return [np.vstack(parts[:-1]), parts[-1]] if len(parts) > 2 else parts
+
+
 def project(
     kind: str, x: np.ndarray, train: np.ndarray, y: np.ndarray, settings: BenchmarkSettings
 ) -> Predictors:
     """All rows of `x` along the LOL or CCA directions of the rows `train`, whose labels are `y`."""
-    rows = x[train]
+    rows, y = x[train], np.unique(y, return_inverse=True)[1]  # a class may be absent from them
     directions = (
         lol_directions(rows, y, settings.lol_components) if kind == "lol" else cca_directions(rows, y)
     )
@@ -124,14 +133,14 @@ def _reduce(kind: str, values: list[np.ndarray], settings: BenchmarkSettings) ->
 def _on_shared_genes(frames: Sequence[pd.DataFrame]) -> Sequence[pd.DataFrame]:
     if len(frames) == 1:
         return frames
-    train, test = frames
-    genes = train.columns[has_genes(test.columns, train.columns)]
-    if genes.empty:
-        raise UserError(
-            f"the two studies have no gene in common ({examples(train.columns, 3)} against "
-            f"{examples(test.columns, 3)}). Give both the same kind of gene id."
-        )
-    return [train[genes], pd.DataFrame(align_genes(test, genes), test.index, genes)]
+    genes = frames[0].columns
+    for frame in frames[1:]:
+        if (genes := genes[has_genes(frame.columns, genes)]).empty:
+            raise UserError(
+                f"the studies have no gene in common ({examples(frames[0].columns, 3)} against "
+                f"{examples(frame.columns, 3)}). Give all the same kind of gene id."
+            )
+    return [frames[0][genes], *(pd.DataFrame(align_genes(f, genes), f.index, genes) for f in frames[1:])]
 
 
 def _numbered(prefix: str, count: int) -> np.ndarray:

@@ -19,14 +19,18 @@ from dr_models.benchmark.plan import plan
 from dr_models.benchmark.report import write_report
 from dr_models.benchmark.representations import list_representations
 from dr_models.benchmark.results import Results, collect
-from dr_models.benchmark.settings import PAIR, BenchmarkSettings
-from dr_models.benchmark.statistics import differences_between_penalties, differences_from_genes
+from dr_models.benchmark.settings import ACROSS, BenchmarkSettings
+from dr_models.benchmark.statistics import (
+    all_against_all,
+    differences_between_penalties,
+    differences_from_genes,
+)
 from dr_models.benchmark.store import Store
 from dr_models.benchmark.summary import summary_markdown
 from dr_models.data.options import StudyOptions, take_options
 from dr_models.data.sources import Source
 from dr_models.errors import UserError
-from dr_models.phenotype.studies import read_labelled
+from dr_models.phenotype.studies import OutcomeOptions, read_labelled
 from dr_models.storage.files import write_json, write_table, write_text
 
 log = logging.getLogger(__name__)
@@ -36,6 +40,7 @@ _TABLES = (
     "results",
     "pairs",
     "differences",
+    "comparisons",
     "penalties",
     "stability",
     "selection",
@@ -52,6 +57,8 @@ def run_benchmark(
     *,
     expression: Source | None = None,
     only: Sequence[str] = (),
+    outcome: str = "auto",
+    cohort: str | None = None,
     genesets: str | PathLike[str] | None = None,
     cache: str | PathLike[str] | None = None,
     overwrite: bool = False,
@@ -59,7 +66,7 @@ def run_benchmark(
     scheduler: str | None = None,
     **settings: Any,
 ) -> pd.DataFrame:
-    """Test how well genes, projections and encoders predict two classes, as `dr-models benchmark` does.
+    """Test how well genes, projections and encoders predict an outcome, as `dr-models benchmark` does.
 
     Parameters
     ----------
@@ -72,7 +79,9 @@ def run_benchmark(
     expression
         One study in place of `studies`: anything that `load_study` takes.
     only
-        The ids to take from the index; by default all that have labels.
+        The ids or pair_ids to take from the index; by default all that have labels.
+    outcome, cohort
+        As for `fit_predictor`: what labels that are numbers mean, and the column of studies or batches.
     genesets
         A GMT file, to name the encoders' latents.
     cache
@@ -103,23 +112,26 @@ def run_benchmark(
         latent_names(folders, protocol, Path(genesets).expanduser() if genesets else None) if folder else {}
     )
     runs = Path(cache).expanduser() if cache else folder and folder / "cache"
-    results = score_studies(
-        _read(studies, expression, only, options), folders, protocol, runs, n_jobs, scheduler
-    )
+    collection = _read(studies, expression, only, options, OutcomeOptions(outcome, cohort))
+    results = score_studies(collection, folders, protocol, runs, n_jobs, scheduler)
     if folder:
         write_outputs(with_latent_names(results, names), protocol, folder)
     return results.scores
 
 
 def _read(
-    studies: Source | None, expression: Source | None, only: Sequence[str], options: StudyOptions
+    studies: Source | None,
+    expression: Source | None,
+    only: Sequence[str],
+    options: StudyOptions,
+    wanted: OutcomeOptions,
 ) -> Collection:
     is_index = isinstance(studies, str | PathLike)
     if (studies is None) == (expression is None) or (is_index and options.labels is not None):
         raise UserError("Give either studies=INDEX, or expression=FILE with labels=FILE or label=ANNOTATION.")
     if isinstance(studies, str | PathLike):
-        return read_index(Path(studies).expanduser(), only, options)
-    return Collection([read_labelled(expression if studies is None else studies, options)])
+        return read_index(Path(studies).expanduser(), only, options, wanted)
+    return Collection([read_labelled(expression if studies is None else studies, options, wanted=wanted)])
 
 
 def score_studies(
@@ -190,11 +202,12 @@ def _is_a_benchmarks(out: Path) -> bool:
 
 def write_outputs(results: Results, settings: BenchmarkSettings, out: Path) -> None:
     scores, differences = results.scores, differences_from_genes(results.scores)
-    across = scores["scheme"] == PAIR
+    across = scores["scheme"].isin(ACROSS)
     tables = (
         scores[~across].drop(columns=["trained_on", "harmonise"]),
         scores[across],
         differences,
+        all_against_all(scores),
         differences_between_penalties(scores),
         results.stability,
         results.selection,

@@ -5,12 +5,17 @@ from dataclasses import dataclass
 
 from dr_models import checks
 from dr_models.errors import UserError
+from dr_models.phenotype.folds import LEAVE_ONE_OUT
 from dr_models.phenotype.harmonise import HARMONISATIONS
+from dr_models.phenotype.penalties import WEIGHTED_RIDGE
 
 REPRESENTATIONS = ("gene", "pca", "cica", "lol", "cca")
-PENALTIES = ("none", "lasso", "elastic_net", "ridge")
+PENALTIES = ("none", "lasso", "elastic_net", "ridge", WEIGHTED_RIDGE)
 SCHEMES = ("train90", "train20")
 PAIR = "pair"  # the scheme that trains on one study and tests on another
+BATCHES = "batches"  # holds out each of the studies or batches within one file
+TRANSFERS = (PAIR, LEAVE_ONE_OUT)  # the second trains on all of a group's studies but one
+ACROSS = (*TRANSFERS, BATCHES)
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,7 @@ class BenchmarkSettings:
     ica_runs: int = 50
     ica_standardise: bool = False
     seed: int = 0
+    leave_one_out: bool = True
 
     def __post_init__(self) -> None:
         lists = {"representations": REPRESENTATIONS, "penalties": PENALTIES, "schemes": SCHEMES}
@@ -41,7 +47,7 @@ class BenchmarkSettings:
             raise UserError(f"penalties is empty. Name at least one of {', '.join(PENALTIES)}.")
         checks.choice("protocol", self.protocol, ("nested", "paper"))
         checks.choice("harmonise", self.harmonise, HARMONISATIONS)
-        for name in ("pairs", "ica_standardise"):
+        for name in ("pairs", "leave_one_out", "ica_standardise"):
             checks.choice(name, getattr(self, name), (True, False))
         lowest = {"n_repeats": 1, "n_permutations": 0, "lol_components": 1, "ica_runs": 1, "seed": 0}
         for name, least in lowest.items():

@@ -1,7 +1,7 @@
 """Comparisons over studies, and the stability of a selection."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import combinations
 from typing import Any
 
@@ -10,9 +10,11 @@ import pandas as pd
 from scipy import stats
 
 from dr_models.benchmark.representations import COVERED
-from dr_models.benchmark.settings import PAIR
-from dr_models.phenotype.classifiers import L1_RATIOS, SELECTED
+from dr_models.benchmark.settings import TRANSFERS
+from dr_models.phenotype.index import GROUP_MARK
+from dr_models.phenotype.penalties import L1_RATIOS, SELECTED, WEIGHTED_RIDGE
 
+_LEADS = ["mcc", "r"]  # of classes, and of a continuous outcome
 _TEST = ["n", "difference", "low", "high", "p_value"]
 
 
@@ -39,38 +41,73 @@ def without_repeats(scores: pd.DataFrame) -> pd.DataFrame:
     covered = scores[scores["representation"].str.startswith(COVERED)]
     if covered.empty:
         return scores
-    outcome = ["study", "trained_on", "scheme", "penalty", "n_predictors", "mcc"]
+    outcome = [
+        "study",
+        "trained_on",
+        "scheme",
+        "penalty",
+        "n_predictors",
+        *scores.columns.intersection(_LEADS),
+    ]
     genes = scores[scores["representation"] == "gene"].set_index(outcome).index
     covered = covered.assign(same=covered.set_index(outcome).index.isin(genes))
     return scores.drop(covered.index[covered.groupby(["scheme", "representation"])["same"].transform("all")])
 
 
 def headline(scores: pd.DataFrame) -> pd.DataFrame:
-    """The rows by which representations are compared: the selected penalty's, if any was tuned."""
+    """The rows by which representations are compared: the selected penalty's, or the weighted ridge's."""
     scores = without_repeats(scores)
-    selected = scores[scores["penalty"] == SELECTED]
-    return selected if len(selected) else scores
+    rank = scores["penalty"].map({SELECTED: 0, WEIGHTED_RIDGE: 1}).fillna(2)
+    return scores[rank == rank.groupby([scores["study"], scores["scheme"]]).transform("min")]
 
 
-def differences_from_genes(scores: pd.DataFrame, metric: str = "mcc") -> pd.DataFrame:
+def by_scheme(scores: pd.DataFrame) -> Iterator[tuple[str, str, pd.DataFrame]]:
+    """Each scheme, metric and their rows. MCC and r are never averaged together."""
+    for metric in (metric for metric in _LEADS if metric in scores):
+        for scheme, part in scores.dropna(subset=metric).groupby("scheme", sort=False):
+            yield scheme, metric, part
+
+
+def differences_from_genes(scores: pd.DataFrame) -> pd.DataFrame:
     """Each representation less all genes, and each encoder less the genes that it covers, by scheme."""
+
+    def pairs(names: list[str]) -> Iterable[tuple[str, str]]:
+        return (
+            (name, other)
+            for name in names
+            for other in ("gene", COVERED + name)
+            if name != "gene" and other in names
+        )
+
+    return _between_representations(scores, pairs)
+
+
+def all_against_all(scores: pd.DataFrame) -> pd.DataFrame:
+    """Each representation less each earlier one, as in the paper's Figure S9."""
+    return _between_representations(scores, lambda names: (pair[::-1] for pair in combinations(names, 2)))
+
+
+def _between_representations(
+    scores: pd.DataFrame, pairs: Callable[[list[str]], Iterable[tuple[str, ...]]]
+) -> pd.DataFrame:
     rows = []
-    for scheme, part in headline(scores).groupby("scheme", sort=False):
+    for scheme, metric, part in by_scheme(headline(scores)):
         table = _by_study(part, "representation", metric)
-        for name in (name for name in table if name != "gene"):
-            for baseline in (baseline for baseline in ("gene", COVERED + name) if baseline in table):
-                test = paired_test(table[name] - table[baseline])
-                rows.append({"scheme": scheme, "representation": name, "baseline": baseline} | test)
-    return _with_bonferroni(rows, ["scheme", "representation", "baseline"])
+        for name, baseline in pairs(list(table)):
+            labels = {"scheme": scheme, "representation": name, "baseline": baseline, "metric": metric}
+            rows.append(labels | paired_test(table[name] - table[baseline]))
+    return _with_bonferroni(rows, ["scheme", "representation", "baseline", "metric"])
 
 
-def differences_between_penalties(scores: pd.DataFrame, metric: str = "mcc") -> pd.DataFrame:
+def differences_between_penalties(scores: pd.DataFrame) -> pd.DataFrame:
+    """In MCC: between the tuned penalties, and the weighted ridge less the selected one."""
     rows = []
     for (scheme, name), part in without_repeats(scores).groupby(["scheme", "representation"], sort=False):
-        table = _by_study(part, "penalty", metric)
-        for first, second in combinations([penalty for penalty in L1_RATIOS if penalty in table], 2):
-            labels = {"scheme": scheme, "representation": name, "penalty": first, "baseline": second}
-            rows.append(labels | paired_test(table[first] - table[second]))
+        table = _by_study(part, "penalty", "mcc")
+        for first, second in [*combinations(L1_RATIOS, 2), (WEIGHTED_RIDGE, SELECTED)]:
+            if first in table and second in table:
+                labels = {"scheme": scheme, "representation": name, "penalty": first, "baseline": second}
+                rows.append(labels | paired_test(table[first] - table[second]))
     return _with_bonferroni(rows, ["scheme", "representation", "penalty", "baseline"])
 
 
@@ -89,8 +126,9 @@ def paired_test(differences: pd.Series) -> dict[str, float]:
 
 
 def _by_study(part: pd.DataFrame, columns: str, metric: str) -> pd.DataFrame:
-    """Indexed first by the independent unit: the study, or the pair, whose two directions are not."""
-    part = part.assign(unit=part["pair_id"].where(part["scheme"] == PAIR, part["study"]))
+    """Indexed first by the independent unit: the study under all its labellings, or the whole group."""
+    studies = part["study"].map(lambda name: str(name).partition(GROUP_MARK)[0])
+    part = part.assign(unit=part["pair_id"].where(part["scheme"].isin(TRANSFERS), studies))
     table = part.pivot(index=["unit", "study", "trained_on"], columns=columns, values=metric)
     return table[part[columns].unique()]
 

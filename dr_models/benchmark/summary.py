@@ -3,11 +3,22 @@
 import pandas as pd
 
 from dr_models.benchmark.representations import COVERED
-from dr_models.benchmark.settings import PAIR, BenchmarkSettings
-from dr_models.benchmark.statistics import headline
+from dr_models.benchmark.settings import BATCHES, PAIR, BenchmarkSettings
+from dr_models.benchmark.statistics import by_scheme, headline
+from dr_models.phenotype.folds import LEAVE_ONE_OUT
+from dr_models.phenotype.metrics import TITLES
+from dr_models.phenotype.penalties import SELECTED, WEIGHTED_RIDGE
 from dr_models.report.markdown import escaped
 
-SCHEME_TITLES = {"train90": "90% training", "train20": "20% training", PAIR: "Across paired studies"}
+# In the order of the verdicts: a score across cohorts says most about a new one.
+SCHEME_TITLES = {
+    LEAVE_ONE_OUT: "Leaving one study out",
+    BATCHES: "Across a file's batches",
+    PAIR: "Across paired studies",
+    "train90": "90% training",
+    "train20": "20% training",
+}
+DIFFERENCES = "Mean difference from genes in MCC, or in r where marked, with its 95% interval"
 
 
 def cautions(scores: pd.DataFrame, settings: BenchmarkSettings) -> list[str]:
@@ -29,8 +40,10 @@ def cautions(scores: pd.DataFrame, settings: BenchmarkSettings) -> list[str]:
 def verdicts(scores: pd.DataFrame, differences: pd.DataFrame) -> list[str]:
     """For each scheme: what did best, and what differs from genes by more than chance."""
     sentences = []
-    for scheme, part in headline(scores).groupby("scheme", sort=False):
-        table = part.pivot(index=["study", "trained_on"], columns="representation", values="mcc")
+    for scheme, metric, part in sorted(
+        by_scheme(headline(scores)), key=lambda each: list(SCHEME_TITLES).index(each[0])
+    ):
+        table = part.pivot(index=["study", "trained_on"], columns="representation", values=metric)
         table = table[part["representation"].unique()]
         # Means are comparable only over the same studies.
         shared = table.dropna() if len(table.dropna()) else table.dropna(axis=1)
@@ -39,12 +52,29 @@ def verdicts(scores: pd.DataFrame, differences: pd.DataFrame) -> list[str]:
         means = shared.mean()
         best = " and ".join(means.index[means >= means.max() - 1e-9])
         sentence = f"{SCHEME_TITLES[scheme]}: {best} did best over {len(shared)} test(s)"
-        sentence += f", with a mean MCC of {means.max():.3f}"
+        sentence += f", with a mean {TITLES[metric]} of {means.max():.3f}"
         if "gene" in means and means["gene"] < means.max() - 1e-9:
             sentence += f", against {means['gene']:.3f} for all genes"
-        tests = differences[(differences["scheme"] == scheme) & (differences["baseline"] == "gene")]
+        tests = differences[
+            differences[["scheme", "baseline", "metric"]].eq([scheme, "gene", metric]).all(axis=1)
+        ]
         sentences.append(f"{sentence}.{_significance(tests.dropna(subset='p_bonferroni'))}")
-    return sentences
+    return sentences + _on_weighted_ridge(scores)
+
+
+def _on_weighted_ridge(scores: pd.DataFrame) -> list[str]:
+    genes = scores[scores["representation"] == "gene"]
+    table = genes.pivot(index=["scheme", "study", "trained_on"], columns="penalty", values="mcc")
+    if not {SELECTED, WEIGHTED_RIDGE} <= set(table):
+        return []
+    gains = (table[WEIGHTED_RIDGE] - table[SELECTED]).dropna().groupby("scheme").mean()
+    listed = "; ".join(
+        f"{title.lower()}, {gains[scheme]:+.3f}" for scheme, title in SCHEME_TITLES.items() if scheme in gains
+    )
+    return [
+        f"Those figures are the selected penalty's. On genes, the weighted ridge's MCC differs from it by: "
+        f"{listed}."
+    ]
 
 
 def _significance(tests: pd.DataFrame) -> str:
@@ -56,13 +86,13 @@ def _significance(tests: pd.DataFrame) -> str:
 
 
 def difference_table(differences: pd.DataFrame) -> pd.DataFrame:
-    """Representations by schemes, with each mean difference in MCC and its interval as text."""
+    """Representations by schemes, with each mean difference in MCC, or in r, and its interval as text."""
     cells: dict[tuple[str, str], dict[str, str]] = {}
     for row in differences.dropna(subset="difference").itertuples():
         against = "the genes it covers" if row.baseline.startswith(COVERED) else "all genes"
         interval = "" if pd.isna(row.low) else f" ({row.low:+.3f} to {row.high:+.3f})"
         cell = cells.setdefault((row.representation, against), {})
-        cell[SCHEME_TITLES[row.scheme]] = f"{row.difference:+.3f}{interval}"
+        cell[SCHEME_TITLES[row.scheme] + " (r)" * (row.metric == "r")] = f"{row.difference:+.3f}{interval}"
     rows = [{"Representation": name, "Against": against} | cell for (name, against), cell in cells.items()]
     return pd.DataFrame(rows).fillna("")
 
@@ -71,6 +101,6 @@ def summary_markdown(scores: pd.DataFrame, differences: pd.DataFrame, settings: 
     paragraphs = list(map(escaped, [*cautions(scores, settings), *verdicts(scores, differences)]))
     if len(table := difference_table(differences)):
         rows = [list(table.columns), ["---"] * table.shape[1], *table.to_numpy().tolist()]
-        paragraphs.append("Mean difference in MCC from genes, with its 95% interval over studies or pairs:")
+        paragraphs.append(f"{DIFFERENCES} over studies or groups:")
         paragraphs.append("\n".join(f"| {' | '.join(map(escaped, row))} |" for row in rows))
     return "\n\n".join(paragraphs) + "\n"

@@ -9,7 +9,7 @@ from dr_models.errors import UserError
 
 
 def benchmark(context: typer.Context) -> None:
-    """Test how well genes, projections and encoders predict binary phenotypes.
+    """Test how well genes, projections and encoders predict classes or a number.
 
     Settings are Hydra overrides; `--cfg job` lists them. Run the same command again to resume.
 

@@ -5,10 +5,12 @@ from typing import Annotated
 
 from typer import Option
 
-from dr_models.cli.options import Output, Overwrite, StudyFiles, reads_study
+from dr_models.cli.options import Adjust, Output, Overwrite, StudyFiles, reads_study
 from dr_models.data.options import StudyOptions
-from dr_models.storage.files import check_output_folder
 
+EventValues = Annotated[
+    list[str] | None, Option(help="What marks an event, where that is in doubt. May be repeated.")
+]
 Genes = Annotated[
     int | None, Option("--genes", min=1, help="How many genes to keep. [default: tuned on training rows]")
 ]
@@ -25,9 +27,8 @@ def survival(
     output: Output,
     time: Annotated[str, Option(help="The column of follow-up times.")] = "time",
     event: Annotated[str, Option(help="The column that tells events from censoring.")] = "status",
-    event_value: Annotated[
-        list[str] | None, Option(help="What marks an event, where that is in doubt. May be repeated.")
-    ] = None,
+    event_value: EventValues = None,
+    adjust: Adjust = None,
     encoder: Annotated[Path | None, Option(help="Work on this encoder's latents, not on genes.")] = None,
     genes: Genes = None,
     max_p: MaxP = None,
@@ -43,19 +44,22 @@ def survival(
     *,
     options: StudyOptions,
 ) -> None:
-    """Test how well supervised principal components predict survival.
+    """Test how well supervised principal components predict survival, and save them for `predict`.
 
     \b
     Example:
       dr-models survival expression.csv --clinical survival.csv --time time --event status -o survival/
     """
-    check_output_folder(output, overwrite)
+    from dr_models.analysis.predict.folder import REPORT, check_output
+    from dr_models.data.covariates import column_names
+
+    check_output(output, overwrite, own=[REPORT])
     from dr_models.analysis.survival.cohort import Columns, read_cohort
     from dr_models.analysis.survival.run import run_survival
     from dr_models.analysis.survival.validation import SurvivalSettings
 
     run_survival(
-        read_cohort(expression, options, Columns(time, event, event_value), encoder),
+        read_cohort(expression, options, Columns(time, event, event_value), encoder, column_names(adjust)),
         split_table or splits,
         SurvivalSettings(genes, max_p, components, trees, seed=seed, jobs=jobs),
         output,

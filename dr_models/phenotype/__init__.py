@@ -1,1 +1,1 @@
-"""Predicting a class from expression: folds, classifiers, metrics and the nested cross-validation."""
+"""Predicting an outcome from expression: folds, models, metrics and the nested cross-validation."""

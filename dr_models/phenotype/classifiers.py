@@ -1,30 +1,20 @@
-"""The penalised logistic classifiers, fitted on one training set."""
+"""The paper's penalised logistic classifiers of two classes, fitted on one training set."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
-from dr_models.numerics.logistic.design import Design, make_design
-from dr_models.numerics.logistic.paths import LinearModel
+from dr_models.numerics.linear import LinearModel
+from dr_models.numerics.logistic.design import Design, make_design, on_own_scales
 from dr_models.numerics.logistic.tuning import cross_validate, fit_unpenalised, lambda_sequence
 from dr_models.phenotype.folds import stratified_splits
+from dr_models.phenotype.penalties import L1_RATIOS, SELECTED, Fitted
 
-L1_RATIOS = {"lasso": 1.0, "elastic_net": 0.5, "ridge": 0.0}
-SELECTED = "selected"  # the one of those that the inner cross-validation picks
 INNER_FOLDS = 10
 # glmnet ends the ridge path where the held-out deviance is usually still falling.
 RIDGE_RATIO = 1e-6
 # A path is left once its held-out deviance has climbed this far above its lowest point.
 GIVE_UP = 0.25
-
-
-@dataclass(frozen=True)
-class Classifier:
-    penalty: str
-    model: LinearModel
-    lam: float = 0.0
-    deviance: float = np.inf  # in the inner cross-validation
 
 
 def fit_classifiers(
@@ -35,30 +25,34 @@ def fit_classifiers(
     penalties: Sequence[str],
     rng: np.random.Generator,
     as_published: bool = False,
-) -> dict[str, Classifier]:
+    scale_ridge: bool = True,
+) -> dict[str, Fitted]:
     """One classifier for each penalty and for SELECTED, from these `rows` of what `by_feature` made.
 
     `y` and `patients` are those of the rows. `as_published` follows glmnet's own paths to their ends.
+    Without `scale_ridge`, the ridge takes the features as they are, and does not standardise them.
     """
     fitted = {}
     if "none" in penalties:
-        fitted["none"] = Classifier("none", _fit_most_variable(features, rows, y))
+        fitted["none"] = Fitted("none", _fit_most_variable(features, rows, y))
     if tuned := [penalty for penalty in L1_RATIOS if penalty in penalties]:
         splits = stratified_splits(y, patients, INNER_FOLDS, rng)
         splits = [(train, test) for train, test in splits if 0 < y[train].sum() < len(train)]
         # With one patient a class nothing can be held out, and the weakest penalty wins.
         design = make_design(features, rows, y, splits or [(np.arange(len(y)),) * 2])
-        fitted |= {penalty: tune(design, penalty, as_published) for penalty in tuned}
+        for penalty in tuned:
+            is_scaled = scale_ridge or penalty != "ridge"
+            fitted[penalty] = tune(design if is_scaled else on_own_scales(design), penalty, as_published)
         fitted[SELECTED] = min((fitted[name] for name in tuned), key=lambda fit: round(fit.deviance, 6))
     return fitted
 
 
-def tune(design: Design, penalty: str, as_published: bool = False) -> Classifier:
+def tune(design: Design, penalty: str, as_published: bool = False) -> Fitted:
     ratio = RIDGE_RATIO if penalty == "ridge" and not as_published else None
     lambdas = lambda_sequence(design, L1_RATIOS[penalty], ratio=ratio)
     curve = cross_validate(design, L1_RATIOS[penalty], lambdas, give_up=np.inf if as_published else GIVE_UP)
     best = curve.best
-    return Classifier(penalty, curve.model(best), float(curve.lambdas[best]), float(curve.deviance[best]))
+    return Fitted(penalty, curve.model(best), float(curve.lambdas[best]), float(curve.deviance[best]))
 
 
 def _fit_most_variable(features: np.ndarray, rows: np.ndarray, y: np.ndarray) -> LinearModel:

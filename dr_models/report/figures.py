@@ -37,3 +37,20 @@ def scatter_by_group(panel: Axes, points: np.ndarray, groups: Sequence[str] | np
         marks[name] = panel.scatter(x, y, s=size, color=colour, lw=0)
     panel.legend(marks.values(), marks, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize=8)
     return colours
+
+
+def kaplan_meier(time: np.ndarray, event: np.ndarray, groups: pd.Series, time_name: str) -> Figure:
+    """A curve for the `groups` of "high" and of "low" risk."""
+    from scipy import stats  # slow to import
+
+    figure, [panel] = panels(height=3.8)
+    for name, rows in groups.groupby(groups.to_numpy()).indices.items():
+        times, censored = time[rows], ~event[rows]
+        curve = stats.ecdf(stats.CensoredData.right_censored(times, censored)).sf
+        colour = COLOURS[3 if name == "high" else 0]
+        label = f"{name} risk: {len(rows)} patients, {(~censored).sum()} events"
+        panel.step([0, *curve.quantiles], [1, *curve.probabilities], where="post", color=colour, label=label)
+        panel.plot(times[censored], curve.evaluate(times[censored]), "|", color=colour, ms=6)
+    panel.set(xlabel=time_name, ylabel="Share without an event", xlim=0, ylim=(0, 1.02))
+    panel.legend(frameon=False)
+    return figure

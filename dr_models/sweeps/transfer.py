@@ -20,7 +20,7 @@ from dr_models.encoder.samples import TrainingSamples
 from dr_models.errors import UserError, examples
 from dr_models.evaluation.run import evaluate_run
 from dr_models.numerics.ranks import Ranks
-from dr_models.phenotype.classifiers import L1_RATIOS
+from dr_models.phenotype.penalties import L1_RATIOS, WEIGHTED_RIDGE
 from dr_models.phenotype.studies import LabelledStudy
 from dr_models.sweeps.rank_by import RankBy
 from dr_models.training.folder import RUNS
@@ -34,7 +34,12 @@ def train_and_score(
 ) -> Result:
     """The result of `train`, and under `gains` the encoder's MCC less its genes' on rank_by's studies."""
     protocol = BenchmarkSettings(
-        (), tuple(L1_RATIOS), n_repeats=rank_by.n_repeats, n_permutations=0, harmonise=rank_by.harmonise
+        (),
+        (*L1_RATIOS, WEIGHTED_RIDGE),
+        leave_one_out=False,
+        n_repeats=rank_by.n_repeats,
+        n_permutations=0,
+        harmonise=rank_by.harmonise,
     )
     data, collection = settings.data, _read_studies(rank_by.studies, rank_by.only)
     overlapping = _overlapping(collection.studies, CompendiumDataModule(**asdict(data)).survey)
@@ -56,6 +61,11 @@ def _read_studies(index: Path | None, only: Sequence[str]) -> Collection:
         raise UserError(f"rank_by: {collection.problems[0].study}: {collection.problems[0].message}")
     if not collection.studies:
         raise UserError(f"rank_by.studies: no study of {index} has labels. Add them, or name another index.")
+    if continuous := [study.id for study in collection.studies if not study.classes]:
+        raise UserError(
+            f"rank_by compares by MCC, and {examples(continuous)} has a continuous outcome. Name the other "
+            "studies with rank_by.only."
+        )
     return collection
 
 

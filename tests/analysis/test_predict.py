@@ -52,19 +52,27 @@ def scored(predictor, study, folder, labels=None):
     return json.loads((folder / "out.score.json").read_text())
 
 
-def pair_scores(index, ids, encoders, harmonise="sample"):
+def pair_scores(index, ids, encoders, harmonise="sample", penalty="weighted_ridge"):
     settings = benchmark_settings.BenchmarkSettings(
         ["gene"], schemes=[], n_permutations=0, harmonise=harmonise
     )
     scores = score_encoders(encoders, index, ids, settings)
-    return scores[(scores["study"] == ids[1]) & (scores["penalty"] == "selected")].set_index("representation")
+    return scores[(scores["study"] == ids[1]) & (scores["penalty"] == penalty)].set_index("representation")
 
 
+@pytest.mark.parametrize("penalty", ["weighted_ridge", "selected"])
 @pytest.mark.parametrize("harmonise", ["sample", "none"])
-def test_scores_are_the_benchmarks(harmonise, studies, encoder, tmp_path):
-    expected = pair_scores(studies / "index.tsv", ["weak-a", "weak-b"], [encoder], harmonise)
+def test_scores_are_the_benchmarks(harmonise, penalty, studies, encoder, tmp_path):
+    expected = pair_scores(studies / "index.tsv", ["weak-a", "weak-b"], [encoder], harmonise, penalty)
     for name, source in {"gene": None, "run": encoder}.items():
-        fit_command(studies / "weak-a.h5", tmp_path / name, encoder=source, harmonise=harmonise, repeats=1)
+        fit_command(
+            studies / "weak-a.h5",
+            tmp_path / name,
+            encoder=source,
+            harmonise=harmonise,
+            penalty=penalty,
+            repeats=1,
+        )
         scores = scored(tmp_path / name, studies / "weak-b.h5", tmp_path)
         assert [scores[metric] for metric in METRICS] == pytest.approx(
             list(expected.loc[name, list(METRICS)])

@@ -26,7 +26,7 @@ def test_the_command_writes_the_same_tables_with_any_number_of_workers(
     for name in ("results.tsv", "pairs.tsv", "differences.tsv", "summary.md"):
         assert (tmp_path / "results" / name).read_text() == (tmp_path / "alone" / name).read_text()
     results = pd.read_csv(tmp_path / "results" / "results.tsv", sep="\t")
-    assert len(results) == len(results.groupby(["study", "representation", "penalty", "scheme"])) == 2 * 5 * 5
+    assert len(results) == len(results.groupby(["study", "representation", "penalty", "scheme"])) == 2 * 5 * 6
     assert results[["mcc", "auroc", "ari", "one_minus_brier", "p_value"]].notna().all(axis=None)
     assert "did best" in (tmp_path / "results" / "report.html").read_text()
 
@@ -77,17 +77,17 @@ def test_labels_may_come_in_any_order_and_letter_case(make_study, write_index, t
 
 
 def test_a_study_that_cannot_be_read_leaves_the_others(make_study, write_index, tmp_path):
-    index = write_index(tmp_path, *map(make_study, ["good", "absent", "three", "unlabelled", "ids"]))
+    index = write_index(tmp_path, *map(make_study, ["good", "absent", "one", "unlabelled", "ids"]))
     (tmp_path / "absent.tsv").unlink()
     (tmp_path / "unlabelled.samples.tsv").unlink()
-    for name, old, new in [("three", "0\tcontrol", "0\tbenign"), ("ids", "ids-", "other")]:
+    for name, old, new in [("one", "control", "tumour"), ("ids", "ids-", "other")]:
         file = tmp_path / f"{name}.samples.tsv"
         file.write_text(file.read_text().replace(old, new))
     collection = read_index(index)
     assert [study.id for study in collection.studies] == ["good"]
     messages = {problem.study: problem.message for problem in collection.problems}
-    assert list(messages) == ["absent", "three", "ids"]
-    assert "exactly two" in messages["three"]
+    assert list(messages) == ["absent", "one", "ids"]
+    assert "at least two" in messages["one"]
     with pytest.raises(UserError, match="does not list typo"):
         read_index(index, ["typo"])
 

@@ -6,10 +6,11 @@ import pytest
 from scipy import stats
 
 from dr_models.benchmark.index import Collection
-from dr_models.benchmark.protocol import Labels, perform
+from dr_models.benchmark.protocol import perform
 from dr_models.benchmark.representations import Representation, make_predictors
 from dr_models.benchmark.run import score_studies
 from dr_models.benchmark.settings import REPRESENTATIONS, BenchmarkSettings
+from dr_models.phenotype.labels import Labels
 
 pytestmark = pytest.mark.filterwarnings("error:Logistic regression did not converge")
 QUICK = BenchmarkSettings(["gene"], n_repeats=1, n_permutations=0, ica_runs=3, ica_components=5)
@@ -23,11 +24,11 @@ def run(studies, cache=None, **changes):
 def test_shuffled_labels_score_no_better_than_chance(make_study, kind):
     """Each permuted run is the whole protocol on newly shuffled labels. The mean's error is about 0.015."""
     study = make_study(sizes=(50, 50), n_genes=200)
-    settings = replace(QUICK, penalties=["lasso", "ridge"])
+    settings = replace(QUICK, penalties=["lasso", "ridge", "weighted_ridge"])
     predictors = make_predictors(Representation(kind, kind), [study.expression], settings)
     runs = [f"permuted {number}" for number in range(20)]
     records = perform(runs, "train20", kind, predictors, [Labels(study.y, study.patients)], settings)
-    for penalty in ("lasso", "ridge", "selected"):
+    for penalty in ("lasso", "ridge", "selected", "weighted_ridge"):
         assert np.mean([record["scores"][penalty]["mcc"] for record in records.values()]) <= 0.05
 
 
@@ -83,7 +84,7 @@ def test_awkward_studies_give_a_result_or_a_message(make_study):
     assert mcc["apart", "gene", "selected"].tolist() == [1, 1]
     assert mcc["gaps", "gene", "selected", "train90"] > 0.7
     assert mcc["flat"].max() <= 0
-    assert len(mcc["ten"]) == 2 * len(mcc["two"]) == 50
+    assert len(mcc["ten"]) == 2 * len(mcc["two"]) == 60
     refused = {(problem.study, problem.scope) for problem in results.problems}
     assert refused == {("two", "train20")} | {("flat", kind) for kind in REPRESENTATIONS[1:]}
 

@@ -88,7 +88,7 @@ def test_every_command_sees_the_same_study(tmp_path, monkeypatch):
         values[name], groups[name] = labelled.expression, labelled.patients
         assert labelled.y.tolist() == [1] * 20 + [0] * 20
 
-    predicted = spy(monkeypatch, Predictor, "predict")
+    predicted = spy(monkeypatch, Predictor, "tabulate")
     run("predict", "predictor", "study.csv", *FLAGS, "-o", "predictions.tsv")
     values["predict"] = predicted[0][1]
 

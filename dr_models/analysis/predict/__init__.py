@@ -1,1 +1,1 @@
-"""Fitting a predictor of a binary phenotype, saving it, and applying it to new samples."""
+"""Fitting a predictor, saving it, and applying it to new samples."""

@@ -1,14 +1,18 @@
 """What a predictor's classifier sees of a sample. No row depends on another."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from dr_models.data.genes import align_genes
-from dr_models.encoder.frozen import FrozenEncoder
 from dr_models.phenotype.harmonise import encode_harmonised, harmonise
 
+if TYPE_CHECKING:  # it imports torch, which a model of genes does without
+    from dr_models.encoder.frozen import FrozenEncoder
+
+_BLOCK_ROWS = 256
 HARMONISATIONS = ("sample", "none")  # the benchmark's `cohort` would tie a result to the other samples
 
 
@@ -16,7 +20,7 @@ HARMONISATIONS = ("sample", "none")  # the benchmark's `cohort` would tie a resu
 class Features:
     genes: list[str]  # those of the training study; others are ignored, as the classifier never saw them
     harmonise: str
-    encoder: FrozenEncoder | None
+    encoder: "FrozenEncoder | None"
 
     @property
     def names(self) -> list[str]:
@@ -29,7 +33,10 @@ class Features:
             aligned = pd.DataFrame(values, frame.index, self.genes)
             aligned.attrs = frame.attrs
             return encode_harmonised(self.encoder, aligned, self.harmonise)
-        return harmonise(values, self.harmonise)
+        x = np.empty(values.shape)
+        for start in range(0, len(x), _BLOCK_ROWS):  # which spares a large study several copies of itself
+            x[start : start + _BLOCK_ROWS] = harmonise(values[start : start + _BLOCK_ROWS], self.harmonise)
+        return x
 
 
 def restore_level(values: np.ndarray, mean: np.ndarray, spread: np.ndarray) -> np.ndarray:

@@ -1,53 +1,59 @@
 """Fitting a predictor and scoring it by nested cross-validation."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from tqdm import tqdm
 
 from dr_models import checks
-from dr_models.analysis.interpret.names import name_latents
+from dr_models.analysis.covariates import checked_covariates
+from dr_models.analysis.predict.drivers import enriched_sets, latent_names
 from dr_models.analysis.predict.features import HARMONISATIONS, Features
 from dr_models.analysis.predict.folder import check_output, save_predictor
-from dr_models.analysis.predict.guards import Profile
+from dr_models.analysis.predict.held_out import BOTH, COVARIATES, EXPRESSION, HeldOut, Trainer
 from dr_models.analysis.predict.predictor import Predictor
-from dr_models.data.fingerprints import fingerprint
+from dr_models.analysis.predict.wording import cautions
+from dr_models.data.covariates import column_names
 from dr_models.data.options import take_options
 from dr_models.data.sources import Source
-from dr_models.encoder.frozen import FrozenEncoder
-from dr_models.encoder.samples import TrainingSamples
-from dr_models.encoder.sketch import Sketch
+from dr_models.data.unpacking import require_file
 from dr_models.errors import UserError, errors_in
-from dr_models.numerics.logistic.design import by_feature
-from dr_models.phenotype.classifiers import L1_RATIOS, SELECTED, Classifier, fit_classifiers
-from dr_models.phenotype.folds import check_class_sizes
-from dr_models.phenotype.harmonise import fill_missing
-from dr_models.phenotype.metrics import score
-from dr_models.phenotype.studies import LabelledStudy, read_labelled
-from dr_models.phenotype.validation import cross_validate
+from dr_models.phenotype.cohorts import can_hold_out
+from dr_models.phenotype.folds import LEAVE_ONE_OUT, check_class_sizes
+from dr_models.phenotype.joining import read_training
+from dr_models.phenotype.metrics import score_cohorts
+from dr_models.phenotype.penalties import L1_RATIOS, SELECTED, WEIGHTED_RIDGE
+from dr_models.phenotype.studies import LabelledStudy, OutcomeOptions
+
+if TYPE_CHECKING:
+    from dr_models.encoder.frozen import FrozenEncoder
 
 log = logging.getLogger(__name__)
 
 _SCHEME = "train90"
+_MOST_REPEATS, _ENOUGH_PREDICTIONS = 5, 500  # a large study's score hardly depends on its folds
 
 
 @dataclass(frozen=True)
 class FitSettings:
     harmonise: str = "sample"
-    penalty: str = SELECTED
-    repeats: int = 5
+    penalty: str = WEIGHTED_RIDGE
+    repeats: int | None = None
     seed: int = 0
+    adjust: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         checks.choice("harmonise", self.harmonise, HARMONISATIONS)
-        checks.choice("penalty", self.penalty, (SELECTED, *L1_RATIOS))
-        checks.whole("repeats", self.repeats)
+        checks.choice("penalty", self.penalty, (WEIGHTED_RIDGE, SELECTED, *L1_RATIOS))
+        checks.whole("repeats", 1 if self.repeats is None else self.repeats)
         checks.whole("seed", self.seed, least=0)
+        if self.adjust and self.penalty != WEIGHTED_RIDGE:
+            raise UserError(f"--adjust needs the weighted ridge. Leave out --penalty {self.penalty}.")
 
 
 def fit_predictor(
@@ -58,29 +64,41 @@ def fit_predictor(
     genesets: str | PathLike[str] | None = None,
     harmonise: str = FitSettings.harmonise,
     penalty: str = FitSettings.penalty,
-    repeats: int = FitSettings.repeats,
+    outcome: str = "auto",
+    adjust: Sequence[str] | str | None = None,
+    cohort: str | None = None,
+    group: str | None = None,
+    repeats: int | None = None,
     seed: int = FitSettings.seed,
     overwrite: bool = False,
     **reading: Any,
 ) -> Predictor:
-    """Fit a predictor of two classes and cross-validate it, as `dr-models fit` does.
+    """Fit a predictor of classes or of a continuous outcome and cross-validate it, as `dr-models fit` does.
 
     Parameters
     ----------
     study
-        Anything that `load_study` takes.
+        Anything that `load_study` takes; or several studies, as a list or a mapping from their names.
     output
-        A folder to save it in. Without it, nothing is written.
+        A folder to save it in, with its report. Without it, nothing is written.
     encoder
         Predict from this encoder's latents, not from genes: its folder, or what `load_encoder` returns.
     genesets
-        A GMT file, to name the latents.
+        A GMT file, to name the latents or to find the gene sets among a gene model's drivers.
     harmonise
         "sample" standardises each sample over its genes; "none" does not.
     penalty
-        "lasso", "elastic_net", "ridge", or "selected" among those by inner cross-validation.
+        "weighted_ridge"; or, for two classes, "lasso", "elastic_net", "ridge" or "selected" among those.
+    outcome
+        "classes" or "continuous", where the labels are numbers that could be either.
+    adjust
+        Annotations, such as ["age", "sex"]. The summary then says what expression adds to them.
+    cohort
+        The annotation that holds each sample's study or batch, or "none". By default it is looked for.
+    group
+        Take `study` for an index, and train on its studies with this pair_id.
     repeats, seed
-        Of the 10-fold cross-validation.
+        Of the 10-fold cross-validation. By default 5, and fewer above 100 samples.
     overwrite
         Replace an earlier predictor in `output`.
     **reading
@@ -91,95 +109,102 @@ def fit_predictor(
     Predictor
         As `load_predictor` gives it. Its `summary["cross_validation"]` has the score.
     """
-    options, settings = take_options(reading), FitSettings(str(harmonise), str(penalty), repeats, seed)
-    folder = None if output is None else Path(output).expanduser()
+    options, columns = take_options(reading), column_names(adjust)
+    settings = FitSettings(str(harmonise), str(penalty), repeats, seed, columns)
+    if (label := (options.label or "label").casefold()) in map(str.casefold, columns):
+        raise UserError(f"--adjust names '{label}', which is the outcome. Leave it out.")
+    folder, sets = (None if path is None else Path(path).expanduser() for path in (output, genesets))
     if folder:
         check_output(folder, overwrite)
-    if genesets and encoder is None:
-        raise UserError("--genesets names an encoder's latents. Give --encoder too, or leave it out.")
-    frozen = (
-        FrozenEncoder(encoder) if isinstance(encoder, str | PathLike) else getattr(encoder, "frozen", encoder)
-    )
-    labelled = read_labelled(study, options, trained=frozen)
-    predictor, held_out = fit_labelled(labelled, settings, frozen, Path(genesets) if genesets else None)
+    if sets:
+        require_file(sets)
+    frozen = _frozen(encoder)
+    labelled = read_training(study, options, OutcomeOptions(str(outcome), cohort, columns), group, frozen)
+    predictor, held_out = fit_labelled(labelled, settings, frozen, sets)
     if folder:
-        save_predictor(predictor, held_out, folder)
+        from dr_models.analysis.predict.report import fit_report  # matplotlib is slow to import
+
+        save_predictor(predictor, folder, held_out, fit_report(predictor, held_out))
     return predictor
+
+
+def _frozen(encoder: Any) -> "FrozenEncoder | None":
+    if not isinstance(encoder, str | PathLike):
+        return getattr(encoder, "frozen", encoder)
+    from dr_models.encoder.frozen import FrozenEncoder  # it imports torch
+
+    return FrozenEncoder(encoder)
 
 
 def fit_labelled(
     study: LabelledStudy,
     settings: FitSettings,
-    encoder: FrozenEncoder | None = None,
+    encoder: "FrozenEncoder | None" = None,
     genesets: Path | None = None,
 ) -> tuple[Predictor, pd.DataFrame]:
-    """The predictor, and each sample's mean probability when it was held out."""
-    frame = study.expression
+    """The predictor, and each sample's mean prediction when it was held out."""
+    frame, labels = study.expression, study.labels
     features = Features(list(map(str, frame.columns)), settings.harmonise, encoder)
-    prints = fingerprint(frame.to_numpy(), features.genes)
-    trained_on = Sketch.of(TrainingSamples(list(map(str, frame.index)), prints))
-    probes = {**(encoder.probes if encoder else {}), **study.probes}
+    covariates, n_patients = None, len(set(study.patients))
+    if settings.adjust:
+        covariates = checked_covariates(study.annotations, settings.adjust, n_patients, study.id).to_numpy()
     with errors_in(study.id):
         check_class_sizes(_SCHEME, study.y, study.patients, study.classes)
-        x = features(frame)
-    names = name_latents(encoder, genesets) if encoder else {}
+        if len(study.classes) != 2 and settings.penalty != WEIGHTED_RIDGE:
+            raise UserError(
+                f"--penalty {settings.penalty} needs exactly two classes. Leave it out, or choose two with "
+                "--classes A,B."
+            )
+        trainer = Trainer(features(frame), labels, settings.penalty, covariates)
+    names = latent_names(encoder, genesets)
 
-    held_out = _cross_validate(x, study, settings)
-    scores = pd.DataFrame([score(study.y, probability) for probability in held_out])
-    classifier, x = _fit(x, study, np.arange(len(x)), settings, np.random.default_rng(settings.seed))
+    repeats = settings.repeats or int(np.clip(_ENOUGH_PREDICTIONS // len(frame), 1, _MOST_REPEATS))
+    within = held_out = HeldOut.of(trainer, _SCHEME, repeats, settings.seed)
+    if is_across := can_hold_out(labels):
+        held_out = HeldOut.of(trainer, LEAVE_ONE_OUT, 1, settings.seed)
+    prediction = held_out.predictions[EXPRESSION].mean(0)
+    fitted, x = trainer.fit(np.arange(len(frame)), np.random.default_rng(settings.seed))
     summary = {
         "study": study.id,
         "n_samples": len(x),
-        "n_patients": len(set(study.patients)),
-        "class_sizes": np.bincount(study.y).tolist(),
+        "n_patients": n_patients,
+        "class_sizes": np.bincount(study.y).tolist() if study.classes else [],
         "encoder": encoder.name if encoder else None,
         "n_seen_by_encoder": int(encoder.seen(frame).sum()) if encoder else 0,
-        "penalty": classifier.penalty,
-        "lambda": classifier.lam,
+        "penalty": fitted.penalty,
+        "lambda": fitted.lam,
         "seed": settings.seed,
-        "repeats": settings.repeats,
-        "cross_validation": scores.mean().to_dict(),
+        "repeats": repeats,
+        "scheme": LEAVE_ONE_OUT if is_across else _SCHEME,
+        "cross_validation": held_out.scores(),
     }
-    model, classes, profile = classifier.model, study.classes, Profile.measure(frame.to_numpy())
-    predictor = Predictor(
-        classes, features, model, x.mean(0), x.std(0), profile, names, probes, trained_on, summary
+    if cohorts := study.cohorts:
+        each, sizes = score_cohorts(study.y, prediction, cohorts.codes), np.bincount(cohorts.codes).tolist()
+        rows = [{"cohort": name, "n": sizes[at]} | each.get(at, {}) for at, name in enumerate(cohorts.names)]
+        summary["cohorts"] = {"column": cohorts.column, "each": rows, "within": within.scores()}
+    if covariates is not None:
+        scores = {name: held_out.scores(name) for name in (COVARIATES, BOTH)}
+        summary["adjusted"] = {
+            "columns": list(settings.adjust),
+            **scores,
+            "gain": held_out.gain(settings.seed),
+        }
+    groups = study.y if study.classes else None
+    predictor = Predictor.of(
+        fitted.model, study.classes, features, frame, x, study.probes, summary, names, groups
     )
+    if genesets and not encoder:
+        summary["gene_sets"] = enriched_sets(predictor, genesets)
     _announce(predictor)
-    table = {"sample": frame.index, "label": np.take(classes, study.y), f"p_{classes[1]}": held_out.mean(0)}
-    return predictor, pd.DataFrame(table)
-
-
-def _fit(
-    x: np.ndarray, study: LabelledStudy, rows: np.ndarray, settings: FitSettings, rng: np.random.Generator
-) -> tuple[Classifier, np.ndarray]:
-    """A classifier that has seen only these rows, and all of `x` with its holes filled from them."""
-    x = fill_missing(x, x[rows])
-    penalties = list(L1_RATIOS) if settings.penalty == SELECTED else [settings.penalty]
-    fitted = fit_classifiers(by_feature(x), rows, study.y[rows], study.patients[rows], penalties, rng)
-    return fitted[SELECTED], x
-
-
-def _cross_validate(x: np.ndarray, study: LabelledStudy, settings: FitSettings) -> np.ndarray:
-    """Repeats x samples: probabilities from models whose penalty, too, was chosen without the sample."""
-    held_out = np.empty((settings.repeats, len(x)))
-    for repeat in tqdm(range(settings.repeats), "Cross-validating", disable=None, leave=False, delay=1):
-        rng = np.random.default_rng([settings.seed, 1, repeat])
-
-        def fit_and_predict(train: np.ndarray, test: np.ndarray, rng: Any = rng) -> dict[str, np.ndarray]:
-            classifier, filled = _fit(x, study, train, settings, rng)
-            return {SELECTED: classifier.model.probability(filled[test])}
-
-        tested, probabilities = cross_validate(fit_and_predict, _SCHEME, study.y, study.patients, rng)
-        held_out[repeat, tested] = probabilities[SELECTED]
-    return held_out
+    label = np.take(study.classes, study.y) if study.classes else study.y
+    return predictor, pd.DataFrame({"sample": frame.index, "label": label} | predictor.columns(prediction))
 
 
 def _announce(predictor: Predictor) -> None:
-    summary, n_used = predictor.summary, np.count_nonzero(predictor.model.coef)
+    summary, n_used = predictor.summary, np.count_nonzero(np.atleast_2d(predictor.model.coef.T).any(0))
     kind = "latents" if predictor.features.encoder else "genes"
     log.info("The %s model uses %d of %d %s.", summary["penalty"], n_used, len(predictor.mean), kind)
     if not n_used:
-        log.warning("None of them helped, so every sample will get the same probability.")
-    if n_seen := summary["n_seen_by_encoder"]:
-        message = "The encoder was trained on %d of these %d samples, so the score may be optimistic."
-        log.warning(message, n_seen, summary["n_samples"])
+        log.warning("None of them helped, so every sample will get the same prediction.")
+    for caution in cautions(summary):
+        log.warning(caution)

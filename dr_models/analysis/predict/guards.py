@@ -13,6 +13,7 @@ log = logging.getLogger(__name__)
 
 _FULL_COVERAGE = 0.95
 _ENOUGH_GENES = 100  # for a correlation to mean something
+_ENOUGH_SAMPLES = 500  # for their median
 _CLEAR_PROFILE = 0.7  # the training samples' resemblance, below which nothing can be told
 _LEAST_RESEMBLANCE = 0.15  # real samples of another platform can be as low as 0.33
 
@@ -26,8 +27,10 @@ class Profile:
 
     @classmethod
     def measure(cls, values: np.ndarray) -> "Profile":
-        means = pd.DataFrame(values).mean().fillna(0).to_numpy(float)
-        return cls(means.tolist(), float(np.median(_correlations(values, means))))
+        measured = ~np.isnan(values)
+        means = values.sum(0, float, where=measured) / np.maximum(measured.sum(0), 1)
+        some = values[:: len(values) // _ENOUGH_SAMPLES + 1]
+        return cls(means.tolist(), float(np.median(_correlations(some, means))))
 
     def check(self, values: np.ndarray, samples: pd.Index) -> None:
         unlike = _correlations(values, np.array(self.means)) < _LEAST_RESEMBLANCE
@@ -55,6 +58,22 @@ def check_share(
         )
     if coverage.min() < _FULL_COVERAGE:
         log.warning("Samples cover %s. Missing genes count as average.", lacking)
+
+
+def check_tissue(samples: pd.Series, signs: pd.Series, any_tissue: bool) -> None:
+    """Refuse a study that is mostly of another tissue. A few such samples may just be impure."""
+    if not (foreign := signs != "").any():
+        return
+    found = (
+        f"{foreign.sum()} of the {len(samples)} samples ({examples(samples[foreign], 3)}) seem to be of "
+        f"another tissue than the training study's ({examples(signs[foreign].value_counts().index, 3)})"
+    )
+    if foreign.mean() > 0.5 and not any_tissue:
+        raise UserError(
+            f"{found}, so a prediction would mean nothing. Fit a predictor on this tissue, or pass "
+            "--any-tissue if you know that it applies."
+        )
+    log.warning("%s. The column other_tissue marks them; do not trust their predictions.", found)
 
 
 def _correlations(values: np.ndarray, profile: np.ndarray) -> np.ndarray:

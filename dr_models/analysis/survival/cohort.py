@@ -1,29 +1,24 @@
 """A study's patients with their outcomes. Each counts once, however many samples they gave."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from dr_models.analysis.covariates import checked_covariates
 from dr_models.analysis.inputs import encode
-from dr_models.analysis.survival.outcome import Outcome, read_events, read_follow_up
+from dr_models.analysis.survival.outcome import Columns, Outcome, read_outcomes
 from dr_models.analysis.survival.splits import MIN_EVENTS
 from dr_models.data.options import StudyOptions
 from dr_models.data.sources import Source
 from dr_models.data.study import StudyReader
 from dr_models.data.text import matching
 from dr_models.encoder.frozen import FrozenEncoder
-from dr_models.errors import UserError, errors_in, examples
+from dr_models.errors import UserError, examples
 
 _TCGA_NORMAL = r"(?i)TCGA[-._]\w\w[-._]\w{4}[-._][12]\d"
-
-
-@dataclass(frozen=True)
-class Columns:
-    time: str = "time"
-    event: str = "status"
-    event_values: list[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -32,27 +27,37 @@ class Cohort:
     features: pd.DataFrame  # patients x genes or latents
     outcome: Outcome  # of each patient
     patient_rows: pd.Series  # for each sample id, its row of `features`
-    time_column: str
-    noun: str  # what a feature is
+    columns: Columns
     notes: list[str]
+    log2: pd.DataFrame  # the samples behind `features`
+    probes: dict[str, str]
+    encoder: FrozenEncoder | None
+    covariates: pd.DataFrame | None  # patients x terms
+
+    @property
+    def noun(self) -> str:
+        """What a feature is."""
+        return "latent" if self.encoder else "gene"
 
 
 def read_cohort(
-    source: Source, options: StudyOptions, columns: Columns, encoder: Path | None = None
+    source: Source,
+    options: StudyOptions,
+    columns: Columns,
+    encoder: Path | None = None,
+    adjust: Sequence[str] = (),
 ) -> Cohort:
     if columns.time == columns.event or options.patient in (columns.time, columns.event):
         raise UserError("--time, --event and --patient must name different columns.")
+    if {columns.time.casefold(), columns.event.casefold()} & set(map(str.casefold, adjust)):
+        raise UserError("--adjust names the time or the event, which is the outcome. Leave it out.")
     frozen = FrozenEncoder(encoder) if encoder else None
-    reader = StudyReader(source, options, frozen, [columns.time, columns.event])
+    reader = StudyReader(source, options, frozen, [columns.time, columns.event, *adjust])
     is_normal = matching(reader.samples, _TCGA_NORMAL)
     if n_normal := 0 if is_normal.all() else is_normal.sum():
         reader.keep(~is_normal)
     table = reader.annotations
-    with errors_in(reader.described_by):
-        event = read_events(table[columns.event], columns.event_values)
-        time, notes = read_follow_up(table, columns.time, event)
-    marks = table[columns.event][event == 1].unique()
-    notes.insert(0, f"In the column '{columns.event}', an event is marked by: {examples(marks)}.")
+    time, event, notes = read_outcomes(reader, columns)
     if n_normal:
         notes.append(f"Left out {n_normal} samples whose TCGA barcodes mark them as normal tissue.")
     if not (known := ~np.isnan(time + event)).any():
@@ -71,7 +76,16 @@ def read_cohort(
         features, Outcome(time[known], event[known] == 1), study.patients, notes
     )
     _require_comparable_pairs(outcome, reader.described_by)
-    return Cohort(reader.path, features, outcome, rows, columns.time, "latent" if frozen else "gene", notes)
+    covariates = None
+    if adjust:
+        by_sample = checked_covariates(
+            study.annotations.loc[rows.index], adjust, len(features), reader.described_by
+        )
+        covariates = by_sample.groupby(rows.to_numpy()).mean()
+    log2 = study.expression.loc[rows.index]
+    return Cohort(
+        reader.path, features, outcome, rows, columns, notes, log2, study.probes, frozen, covariates
+    )
 
 
 def _by_patient(

@@ -1,14 +1,16 @@
 """Times and events, from clinical tables and from Python."""
 
 import re
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from dr_models.data.study import StudyReader
 from dr_models.data.tables import to_numbers
 from dr_models.data.text import NO, UNKNOWN, YES, name_key
-from dr_models.errors import UserError, examples
+from dr_models.errors import UserError, errors_in, examples
 from dr_models.numerics.cox import check_outcome
 
 _EVENT_WORDS = {
@@ -24,6 +26,13 @@ _FOLLOW_UP_TIME = re.compile(r"\w*(days(to)?last(follow|contact|knownalive)|last
 _STRAY_NEGATIVE_TIMES = 0.02  # TCGA has a few follow-ups of -1 or -2 days
 # Under such a heading, "yes" may well mean that there was no event.
 _INVERTED_HEADING = re.compile(r"cens|cnsr|alive|living|surviv(ed|or)|^surviv(al|es?)$|free$", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Columns:
+    time: str = "time"
+    event: str = "status"
+    event_values: list[str] | None = None
 
 
 class Outcome(NamedTuple):
@@ -44,6 +53,20 @@ def as_outcome(y: Any, n_samples: int) -> Outcome:
     if np.isin(time, (0, 1)).all() and not np.isin(event, (0, 1)).all():
         time, event = event, time
     return Outcome(*check_outcome(time, event, n_samples))
+
+
+def read_outcomes(reader: StudyReader, columns: Columns) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """Each sample's time and event, NaN if unknown, and notes on how they were read."""
+    table = reader.annotations
+    with errors_in(reader.described_by):
+        event = read_events(table[columns.event], columns.event_values)
+        time, notes = read_follow_up(table, columns.time, event)
+    marks = table[columns.event][event == 1].unique()
+    return (
+        time,
+        event,
+        [f"In the column '{columns.event}', an event is marked by: {examples(marks)}.", *notes],
+    )
 
 
 def read_follow_up(table: pd.DataFrame, column: str, event: np.ndarray) -> tuple[np.ndarray, list[str]]:

@@ -1,14 +1,14 @@
 """The sections of the survival reports."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from scipy import stats
 
 from dr_models.analysis.survival.summary import total_variance
 from dr_models.analysis.survival.validation import LINEAR, Results
-from dr_models.report.figures import COLOURS, panels
+from dr_models.report.figures import COLOURS, kaplan_meier, panels
 from dr_models.report.page import Report
 
 _MODELS = {"cox": "Cox model", "forest": "random survival forest"}
@@ -45,6 +45,25 @@ def add_comparison(report: Report, comparison: pd.DataFrame, test: str) -> None:
     )
 
 
+def add_covariates(report: Report, comparison: pd.DataFrame, terms: Sequence[str]) -> str:
+    """Returns the verdict."""
+    both = comparison.iloc[0]
+    interval = (
+        "" if pd.isna(both["p"]) else f" (95% interval {both['ci_low']:+.3f} to {both['ci_high']:+.3f})"
+    )
+    verdict = (
+        f"The covariates ({', '.join(terms)}) alone have a test error of {both['covariates_error']:.3f}. "
+        f"Expression changes it by {both['difference']:+.3f}{interval}"
+        f"{'' if both['ci_high'] < 0 else ', which is no clear gain'}."
+    )
+    report.section("What expression adds to the covariates")
+    report.text(verdict)
+    report.table(
+        _readable(comparison), "Cox models on the same splits. A negative difference favours expression."
+    )
+    return verdict
+
+
 def add_components(report: Report, results: Results) -> None:
     report.section("Components")
     figure, [panel] = panels(height=1.9)
@@ -62,7 +81,9 @@ def add_components(report: Report, results: Results) -> None:
 def add_risk_groups(report: Report, patients: pd.DataFrame, by_split: pd.DataFrame, time_name: str) -> None:
     report.section("Held-out risk groups")
     report.figure(
-        _kaplan_meier(patients, time_name),
+        kaplan_meier(
+            patients["time"].to_numpy(), patients["event"].to_numpy() == 1, patients["risk_group"], time_name
+        ),
         "Kaplan-Meier curves; ticks mark censoring. A patient is at high risk if, on average over the splits "
         "that tested it, the Cox model on supervised components put it above the training rows' median.",
     )
@@ -103,20 +124,6 @@ def _strips(panel: Axes, values: pd.DataFrame) -> None:
         panel.vlines(column.mean(), row - 0.32, row + 0.32, color="black", lw=1.5)
     panel.set_yticks(range(values.shape[1]), values.columns)
     panel.set_ylim(values.shape[1] - 0.5, -0.5)
-
-
-def _kaplan_meier(patients: pd.DataFrame, time_name: str) -> Figure:
-    figure, [panel] = panels(height=3.8)
-    for name, group in patients.groupby("risk_group"):
-        time, censored = group["time"].to_numpy(), group["event"].to_numpy() == 0
-        curve = stats.ecdf(stats.CensoredData.right_censored(time, censored)).sf
-        colour = COLOURS[3 if name == "high" else 0]
-        label = f"{name} risk: {len(group)} patients, {(~censored).sum()} events"
-        panel.step([0, *curve.quantiles], [1, *curve.probabilities], where="post", color=colour, label=label)
-        panel.plot(time[censored], curve.evaluate(time[censored]), "|", color=colour, ms=6)
-    panel.set(xlabel=time_name, ylabel="Share without an event", xlim=0, ylim=(0, 1.02))
-    panel.legend(frameon=False)
-    return figure
 
 
 def _mean_and_sd(values: pd.Series) -> str:

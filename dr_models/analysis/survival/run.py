@@ -7,12 +7,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from dr_models.analysis.predict.folder import save_predictor
 from dr_models.analysis.survival import report as sections
 from dr_models.analysis.survival import summary
 from dr_models.analysis.survival.cohort import Cohort
+from dr_models.analysis.survival.model import fit_risk_model
 from dr_models.analysis.survival.simulation import validate_replicate
 from dr_models.analysis.survival.splits import draw_splits, read_splits
 from dr_models.analysis.survival.validation import (
+    LINEAR,
     Results,
     SurvivalSettings,
     gather,
@@ -45,10 +48,17 @@ def run_survival(cohort: Cohort, splits: int | Path, settings: SurvivalSettings,
         report.text(note)
 
     settings = _settle(settings, report)
-    results = validate(features.to_numpy(float), outcome, masks, settings)
+    covariates = cohort.covariates
+    results = validate(
+        features.to_numpy(float),
+        outcome,
+        masks,
+        settings,
+        None if covariates is None else covariates.to_numpy(),
+    )
     test = "a paired t-test, widened because the splits share samples (Nadeau and Bengio 2003)"
     risks = summary.describe_patients(outcome, results)
-    tables = _add_methods(report, results, (1 - share) / share, test) | {
+    tables = _add_methods(report, results, overlap := (1 - share) / share, test) | {
         "genes": summary.describe_genes(features, outcome, results),
         "risk_groups": cohort.patient_rows.to_frame("row")
         .join(risks, on="row", how="inner")
@@ -56,9 +66,17 @@ def run_survival(cohort: Cohort, splits: int | Path, settings: SurvivalSettings,
         .reset_index(names="sample"),
         "hazard_ratios": summary.compare_risk_groups(outcome, results),
     }
-    sections.add_risk_groups(report, risks, tables["hazard_ratios"], cohort.time_column)
+    if covariates is not None:
+        tables["covariates"] = summary.compare_with_covariates(results, overlap)
+        log.info(sections.add_covariates(report, tables["covariates"], list(covariates)))
+    sections.add_risk_groups(report, risks, tables["hazard_ratios"], cohort.columns.time)
     sections.add_genes(report, tables["genes"], noun)
-    _write(report, tables, out)
+    error = tables["summary"].set_index(["method", "model"])["error"][LINEAR, "cox"]
+    files = {f"{name}.tsv": table for name, table in tables.items()}
+    save_predictor(fit_risk_model(cohort, settings, float(error)), out, None, report, files)
+    if covariates is None:
+        (out / "covariates.tsv").unlink(missing_ok=True)  # an earlier run's
+    _announce(tables, out)
 
 
 def run_simulation(
@@ -112,4 +130,8 @@ def _write(report: Report, tables: dict[str, pd.DataFrame], out: Path) -> None:
     for name, table in tables.items():
         write_table(out / f"{name}.tsv", table)
     report.write(out / "report.html")
+    _announce(tables, out)
+
+
+def _announce(tables: dict[str, pd.DataFrame], out: Path) -> None:
     log.info("%s\nWrote %s", tables["summary"].round(3).to_string(index=False), out / "report.html")

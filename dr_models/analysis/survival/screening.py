@@ -24,14 +24,18 @@ def leading_axes(centred: np.ndarray, n_components: int) -> np.ndarray:
     return principal_axes(torch.from_numpy(centred), int(n_components)).axes.numpy()
 
 
+def deal_folds(event: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Each patient's fold, with the events spread evenly."""
+    return np.argsort(np.lexsort((rng.random(len(event)), event))) % N_FOLDS
+
+
 def tune_gene_count(x: np.ndarray, outcome: Outcome, n_components: int, rng: np.random.Generator) -> int:
     """The count whose components give a Cox model the best cross-validated concordance.
 
     Genes are ranked afresh within each fold.
     """
     counts = sorted({min(max(count, n_components), x.shape[1]) for count in GENE_COUNTS})
-    folds = np.empty(len(x), int)
-    folds[np.lexsort((rng.random(len(x)), outcome.event))] = np.arange(len(x)) % N_FOLDS
+    folds = deal_folds(outcome.event, rng)
     totals = np.zeros(len(counts))
     for fold in range(N_FOLDS):
         held_out = folds == fold

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from dr_models.analysis.survival.clinical import BOTH, COVARIATES
 from dr_models.analysis.survival.outcome import Outcome
 from dr_models.analysis.survival.validation import LINEAR, Results
 from dr_models.numerics.cox import cox_wald
@@ -34,6 +35,18 @@ def compare_methods(results: Results, overlap: float) -> pd.DataFrame:
         {"measure": measure, "method": method, **_paired_test(table[method] - table[LINEAR], overlap)}
         for measure, table in measures.items()
         for method in table.columns.drop(LINEAR)
+    )
+
+
+def compare_with_covariates(results: Results, overlap: float) -> pd.DataFrame:
+    """The Cox error with expression, less that of the covariates alone."""
+    errors = results.errors[results.errors["model"] == "cox"].pivot(
+        index="split", columns="method", values="error"
+    )
+    return pd.DataFrame(
+        {"method": method, "error": errors[method].mean(), "covariates_error": errors[COVARIATES].mean()}
+        | _paired_test(errors[method] - errors[COVARIATES], overlap)
+        for method in (BOTH, LINEAR)
     )
 
 

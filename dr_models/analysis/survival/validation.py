@@ -10,6 +10,7 @@ import pandas as pd
 from joblib import cpu_count
 from tqdm import tqdm
 
+from dr_models.analysis.survival.clinical import clinical_errors
 from dr_models.analysis.survival.outcome import Outcome
 from dr_models.analysis.survival.reducers import SupervisedNeuralPCA, SupervisedPCA, UnsupervisedPCA
 from dr_models.analysis.survival.risk import Risk, fit_cox, fit_forest
@@ -59,9 +60,15 @@ def with_available_models(settings: SurvivalSettings) -> tuple[SurvivalSettings,
 
 
 def validate(
-    x: np.ndarray, outcome: Outcome, splits: Sequence[np.ndarray], settings: SurvivalSettings
+    x: np.ndarray,
+    outcome: Outcome,
+    splits: Sequence[np.ndarray],
+    settings: SurvivalSettings,
+    covariates: np.ndarray | None = None,
 ) -> Results:
-    tasks = [(x, outcome, training, number, settings) for number, training in enumerate(splits, 1)]
+    tasks = [
+        (x, outcome, training, number, settings, covariates) for number, training in enumerate(splits, 1)
+    ]
     return gather(validate_split, tasks, settings.jobs)
 
 
@@ -77,7 +84,12 @@ def gather(work: Callable[..., Results], tasks: Sequence[tuple], jobs: int | Non
 
 
 def validate_split(
-    x: np.ndarray, outcome: Outcome, training: np.ndarray, number: int, settings: SurvivalSettings
+    x: np.ndarray,
+    outcome: Outcome,
+    training: np.ndarray,
+    number: int,
+    settings: SurvivalSettings,
+    covariates: np.ndarray | None = None,
 ) -> Results:
     rng = np.random.default_rng([settings.seed, number])
     seed, size = int(rng.integers(2**31)), settings.n_components
@@ -94,7 +106,10 @@ def validate_split(
         # Noise may pass no p-value threshold, so there it gets as many genes as the real outcomes did.
         reducer = SupervisedPCA(size, count if settings.max_p else settings.n_genes, random_state=seed)
         trials[SHUFFLED] = trial(reducer, outcome.take(_shuffle_within(training, rng)))
-    errors = pd.DataFrame([{"method": name, **row} for name, each in trials.items() for row in each.errors()])
+    rows = [{"method": name, **row} for name, each in trials.items() for row in each.errors()]
+    if covariates is not None:
+        rows += clinical_errors(x, covariates, outcome, training, SupervisedPCA(size, count), rng)
+    errors = pd.DataFrame(rows)
     tables = errors, components, pd.DataFrame({"gene": linear.reducer.selected_}), linear.risk_groups()
     return Results(*(table.assign(split=number) for table in tables))
 

@@ -48,6 +48,13 @@ def make_design(features: np.ndarray, rows: np.ndarray, y: np.ndarray, splits: S
     return Design(features, rows, y, counts / sizes[:, None], scored, centred, mean, inverse_sd, largest)
 
 
+def on_own_scales(design: Design) -> Design:
+    """The design with one scale for all features, so that a ridge shrinks those that vary least the most."""
+    spread = np.sqrt(np.mean(design.centred.astype(np.float64) ** 2)) or 1.0
+    gradient = np.abs(design.centred @ design.y).max(initial=0) / len(design.y) / spread
+    return design._replace(inverse_sd=(design.inverse_sd > 0) / spread, largest_gradient=float(gradient))
+
+
 @kernel(fastmath=True)
 def _standardise(
     features: np.ndarray,

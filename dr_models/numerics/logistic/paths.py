@@ -1,14 +1,13 @@
 """Stepping all folds of a design through a falling, geometric sequence of lambdas."""
 
 import warnings
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import solve_triangular
-from scipy.special import expit
 
 from dr_models.numerics.compiled import kernel
+from dr_models.numerics.linear import LinearModel
 from dr_models.numerics.logistic import screening
 from dr_models.numerics.logistic.design import Design
 from dr_models.numerics.logistic.dual import solve_dual
@@ -25,18 +24,6 @@ from dr_models.numerics.logistic.screening import Screen, admit, release
 
 _FIRST_SLOTS, _FIRST_ACTIVE = 200, 100
 _LARGEST_LOG_ODDS = float(np.log(1e5 - 1))  # cv.glmnet keeps probabilities 1e-5 away from 0 and 1
-
-
-@dataclass(frozen=True)
-class LinearModel:
-    """Coefficients on the features' own scale."""
-
-    coef: np.ndarray
-    intercept: float
-
-    def probability(self, x: np.ndarray) -> np.ndarray:
-        """Of class 1, for samples x features."""
-        return expit(x @ self.coef + self.intercept)
 
 
 class Snapshot(NamedTuple):

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import entr
 
+from dr_models.numerics.linear import LinearModel
 from dr_models.numerics.logistic.design import Design
-from dr_models.numerics.logistic.paths import LinearModel, Path, Snapshot, start_path
+from dr_models.numerics.logistic.paths import Path, Snapshot, start_path
 
 DEFAULT_TOL = 1e-4
 
