@@ -18,6 +18,7 @@ _HOMES = {
     "r_difference_95": "numerics.correlation",
     "ConsensusICA": "numerics.ica.estimator",
     "LogisticPathCV": "numerics.logistic.estimator",
+    "WeightedRidgeClassifier": "phenotype.estimator",
     "LOL": "numerics.projections",
     "LowRankCCA": "numerics.projections",
     "cox_wald": "numerics.cox",
