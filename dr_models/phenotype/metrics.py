@@ -62,17 +62,12 @@ def score(y: np.ndarray, prediction: np.ndarray) -> dict[str, float]:
 def score_within(y: np.ndarray, prediction: np.ndarray, cohorts: np.ndarray | None) -> dict[str, float]:
     """As `score`, with the measures of association taken within each cohort and averaged by size."""
     scores = score(y, prediction)
-    if cohorts is not None and (each := score_cohorts(y, prediction, cohorts)):
-        sizes = [np.count_nonzero(cohorts == code) for code in each]
+    members = [] if cohorts is None else [cohorts == code for code in np.unique(cohorts)]
+    if members := [rows for rows in members if varies(y[rows])]:
+        each, sizes = [score(y[rows], prediction[rows]) for rows in members], np.sum(members, axis=1)
         for name in scores.keys() & _ASSOCIATIONS:
-            scores[name] = float(np.average([found[name] for found in each.values()], weights=sizes))
+            scores[name] = float(np.average([found[name] for found in each], weights=sizes))
     return scores
-
-
-def score_cohorts(y: np.ndarray, prediction: np.ndarray, cohorts: np.ndarray) -> dict[int, dict[str, float]]:
-    """For each cohort in which the outcome varies."""
-    members = {int(code): cohorts == code for code in np.unique(cohorts)}
-    return {code: score(y[rows], prediction[rows]) for code, rows in members.items() if varies(y[rows])}
 
 
 def lead_metric(scores: dict[str, float]) -> str:

@@ -1,7 +1,8 @@
 """Predicting the samples of a study, and scoring the predictions."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -40,7 +41,9 @@ def predict_study(
         )
     labels = _reference_labels(reference, reader, predictor) if reference else None
     if labels is not None or prevalence is not None:
-        predictor = predictor.shifted(np.concatenate(_by_block(predictor.scores, reader)), labels, prevalence)
+        with _quietly():  # the second reading gives the same warnings
+            scores = np.concatenate(_by_block(predictor.scores, reader))
+        predictor = predictor.shifted(scores, labels, prevalence)
     table = pd.concat(_by_block(partial(predictor.tabulate, n_drivers=n_drivers), reader), ignore_index=True)
     with errors_in(reader.path):
         check_tissue(table["sample"], table["other_tissue"], any_tissue)
@@ -49,6 +52,17 @@ def predict_study(
     for caution in sample_cautions(table):
         log.warning(caution)
     return table
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    logger = logging.getLogger("dr_models")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
 
 
 def _by_block(function: Callable[[pd.DataFrame], Any], reader: StudyReader) -> list[Any]:

@@ -26,7 +26,6 @@ from dr_models.errors import UserError, errors_in
 from dr_models.phenotype.cohorts import can_hold_out
 from dr_models.phenotype.folds import LEAVE_ONE_OUT, check_class_sizes
 from dr_models.phenotype.joining import read_training
-from dr_models.phenotype.metrics import score_cohorts
 from dr_models.phenotype.penalties import L1_RATIOS, SELECTED, WEIGHTED_RIDGE
 from dr_models.phenotype.studies import LabelledStudy, OutcomeOptions
 
@@ -178,10 +177,12 @@ def fit_labelled(
         "scheme": LEAVE_ONE_OUT if is_across else _SCHEME,
         "cross_validation": held_out.scores(),
     }
-    if cohorts := study.cohorts:
-        each, sizes = score_cohorts(study.y, prediction, cohorts.codes), np.bincount(cohorts.codes).tolist()
-        rows = [{"cohort": name, "n": sizes[at]} | each.get(at, {}) for at, name in enumerate(cohorts.names)]
-        summary["cohorts"] = {"column": cohorts.column, "each": rows, "within": within.scores()}
+    if study.cohorts:
+        summary["cohorts"] = {
+            "column": study.cohorts.column,
+            "each": held_out.by_cohort(study.cohorts.names),
+            "within": within.scores(),
+        }
     if covariates is not None:
         scores = {name: held_out.scores(name) for name in (COVARIATES, BOTH)}
         summary["adjusted"] = {

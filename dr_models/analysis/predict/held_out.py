@@ -1,5 +1,6 @@
 """A study's cross-validated predictions, and their scores."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -8,8 +9,8 @@ import numpy as np
 from tqdm import tqdm
 
 from dr_models.phenotype.harmonise import fill_missing
-from dr_models.phenotype.labels import Labels
-from dr_models.phenotype.metrics import score_within
+from dr_models.phenotype.labels import Labels, varies
+from dr_models.phenotype.metrics import predicted_class, score, score_within
 from dr_models.phenotype.penalties import L1_RATIOS, SELECTED, Fitted
 from dr_models.phenotype.ridge import fit_covariates, fit_weighted_ridge
 from dr_models.phenotype.validation import Learner, cross_validate
@@ -71,8 +72,26 @@ class HeldOut:
 
     def scores(self, model: str = EXPRESSION) -> dict[str, float]:
         """The mean over the repeats."""
-        each = [score_within(self.labels.y, run, self.labels.cohorts) for run in self.predictions[model]]
-        return {name: float(np.mean([scores[name] for scores in each])) for name in each[0]}
+        y, cohorts = self.labels.y, self.labels.cohorts
+        each = [score_within(y, run, cohorts) for run in self.predictions[model]]
+        # A cohort of one class adds nothing to the MCC, so its mistakes must show elsewhere.
+        return _mean(each) | ({} if cohorts is None else self._accuracy(model, slice(None)))
+
+    def by_cohort(self, names: Sequence[str]) -> list[dict[str, Any]]:
+        rows = []
+        for code, name in enumerate(names):
+            y = self.labels.y[is_in := self.labels.cohorts == code]
+            scores = (
+                _mean([score(y, run[is_in]) for run in self.predictions[EXPRESSION]]) if varies(y) else {}
+            )
+            rows.append({"cohort": name, "n": len(y)} | self._accuracy(EXPRESSION, is_in) | scores)
+        return rows
+
+    def _accuracy(self, model: str, rows: np.ndarray | slice) -> dict[str, float]:
+        if not self.labels.n_classes:
+            return {}
+        is_right = [predicted_class(run[rows]) == self.labels.y[rows] for run in self.predictions[model]]
+        return {"accuracy": float(np.mean(is_right))}
 
     def gain(self, seed: int) -> dict[str, Any]:
         """How much expression lowers the covariates' squared error, with a bootstrap over patients.
@@ -89,3 +108,7 @@ class HeldOut:
         low, high = np.quantile(totals[drawn].sum(1) / sizes[drawn].sum(1), [0.025, 0.975]).tolist()
         metric = "one_minus_brier" if labels.n_classes else "r2"
         return {"metric": metric, "difference": float(gains.mean()), "low": low, "high": high}
+
+
+def _mean(each: Sequence[dict[str, float]]) -> dict[str, float]:
+    return {name: float(np.mean([scores[name] for scores in each])) for name in each[0]}

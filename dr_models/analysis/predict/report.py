@@ -43,7 +43,7 @@ def fit_report(predictor: Predictor, held_out: pd.DataFrame) -> Report:
         report.section("Each cohort")
         report.table(
             pd.DataFrame(summary["cohorts"]["each"]).rename(columns=TITLES).round(3),
-            "A cohort in which the outcome does not vary has no score of its own. The figures above pool all "
+            "A cohort in which the outcome does not vary has no MCC or AUROC. The figures above pool all "
             "cohorts, so a shift between them shows there even where the ranking within each is good.",
         )
     _add_drivers(report, predictor)
