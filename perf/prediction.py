@@ -12,6 +12,7 @@ from itertools import permutations
 import h5py
 import numpy as np
 import pandas as pd
+from halves import HALVES
 from measure import DR_MODELS, ROOT, SHARED, WORK, print_table, run_parts, run_process
 from peers.classifiers import linear_svm, random_forest, shrunken_centroids
 
@@ -33,11 +34,6 @@ from dr_models.phenotype.studies import LabelledStudy, read_labelled
 
 DATA, HOME = SHARED / "data", WORK / "prediction"
 GROUPS = DATA / "cohorts" / "groups.tsv"
-# Every choice was made on these studies; the others only confirm it.
-PICKED_ON = """Freije2004 Phillips2006 Nutt2003 Grzmil2011 Vital2010 Kwon2015 Joo2013 Ducray2010 Gleize2015
-Johann2016 deBont2008 Donson2012 Li-GBM GSE24549 GSE24550 TCGA-COADREAD GSE27544 GSE4045 GSE4183 GSE45270
-GSE11237 GSE16125 CPTAC-COAD GSE1145 GSE3585 GDS2545 GSE6956 GSE3325 Pickrell2010 Montgomery2010 GSE78220
-GSE135222 GSE3167 GSE37317 Chiaretti2004 GSE14924 GSE22780 GSE781"""
 MANY_CLASSES = {
     "cohorts": {
         **dict.fromkeys(["Johann2016", "deBont2008", "GSE19443"], "label"),
@@ -48,9 +44,11 @@ MANY_CLASSES = {
     "studies": {"GSE55235": "disease_state", "GSE3167": "outcome"},
 }
 TISSUES = {  # model-labelled, from the studies' descriptions
-    "brain": "Freije2004 Phillips2006 Nutt2003 Grzmil2011 Vital2010 Kwon2015 Joo2013 Ducray2010 GSE1297 GSE7621",
+    "brain": "Freije2004 Phillips2006 Nutt2003 Grzmil2011 Vital2010 Kwon2015 Joo2013 Ducray2010 "
+    "GSE1297 GSE7621",
     "colon": "GSE24549 GSE24550 TCGA-COADREAD GSE27544 GSE4045 GSE4183 GSE11237 GSE16125 CPTAC-COAD",
-    "blood": "Borovecki2005 GSE107991 GSE19439 GSE112104 GSE41055 GSE84076 GSE107104 GSE34608 GSE42825 GSE56153",
+    "blood": "Borovecki2005 GSE107991 GSE19439 GSE112104 GSE41055 GSE84076 GSE107104 GSE34608 "
+    "GSE42825 GSE56153",
     "lung": "GSE135222 Gordon2002 TCGA-LUSC TCGA-LUAD-normal",
     "ovary": "GSE12470 GSE38666 GSE19829 E-MTAB-386",
     "breast": "TCGA-BRCA GSE3143 BrighTNess GTEx-breast",
@@ -64,7 +62,7 @@ TISSUES = {  # model-labelled, from the studies' descriptions
 
 
 def is_picked(names: str) -> bool:
-    return {name.partition(":")[0] for name in names.replace("+", " ").split()} <= set(PICKED_ON.split())
+    return {name.partition(":")[0] for name in names.replace("+", " ").split()} <= set(HALVES["pick"])
 
 
 def against_selected() -> None:

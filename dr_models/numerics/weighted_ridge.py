@@ -93,7 +93,7 @@ def _moments(
 
 
 def _squared_weights(within: np.ndarray, explained: np.ndarray, contrasts: np.ndarray) -> np.ndarray:
-    """Summed over the targets, each of which gets an equal part of the samples' squared length."""
+    """Summed over the targets."""
     if not within.any():
         return within
     residual = np.maximum(within - np.einsum("ij,ij->j", explained, explained), 0)
@@ -101,7 +101,9 @@ def _squared_weights(within: np.ndarray, explained: np.ndarray, contrasts: np.nd
     moderated = residual + (residual.mean() + 1e-9 * within.mean())
     powers = (np.square(contrasts @ explained) / moderated) ** POWER
     totals = powers @ within
-    return (1 / np.where(totals > 0, totals, np.inf)) @ powers
+    # Halfway to equal shares. With none, one distinct class would crowd the others out; with equal shares,
+    # a class that lies between two others would give its share to noise.
+    return np.where(totals > 0, totals, np.inf) ** -0.5 @ powers
 
 
 def _solve(values: np.ndarray, columns: np.ndarray, scale: np.ndarray, targets: np.ndarray) -> RidgeFit:

@@ -49,7 +49,7 @@ def random_forest(x: np.ndarray, labels: Labels, new: np.ndarray, rng: np.random
 def shrunken_centroids(
     x: np.ndarray, labels: Labels, new: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """Tibshirani et al. (2002), tuned over 15 thresholds. All are scored in one pass, unlike scikit-learn's."""
+    """Tibshirani et al. (2002), tuned over 15 thresholds, all scored in one pass."""
 
     def scores(train, y, test):
         sizes, centre = np.bincount(y), train.mean(0)

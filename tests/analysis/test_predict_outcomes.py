@@ -295,7 +295,7 @@ def test_a_survival_model_is_saved_compared_with_covariates_and_applied(tmp_path
     assert both["covariates_error"] > 0.4 and both["difference"] < -0.15
     assert "What expression adds" in (folder / "report.html").read_text()
     table, scores = run_predict(folder, new := cohort(1), time="months")
-    assert scores["concordance"] > 0.72 and scores["n_events"] == 90
+    assert scores["concordance"] > 0.67 and scores["n_events"] == 90  # the true risk has 0.72
     assert ((table["risk"] > 0) == (table["predicted"] == "high")).all()
     assert "Kaplan-Meier" in (tmp_path / "out.report.html").read_text()
     table, scores = run_predict(folder, new, prevalence="high=0.25")

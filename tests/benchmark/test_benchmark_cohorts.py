@@ -67,7 +67,7 @@ def test_a_study_may_be_in_several_groups_and_each_member_is_left_out_in_turn(
         index.with_name("group_labels.tsv"), sep="\t", index=False
     )
     read = {study.id: (len(study.y), study.classes[0]) for study in read_index(index).studies}
-    assert read == {name: (30, "control") for name in ("a:x", "b:x", "c")} | {
+    assert read == dict.fromkeys(("a:x", "b:x", "c"), (30, "control")) | {
         "a:y": (20, "p"),
         "b:y": (20, "p"),
     }

@@ -128,11 +128,11 @@ def fit_predictor(
 
 
 def _frozen(encoder: Any) -> "FrozenEncoder | None":
-    if not isinstance(encoder, str | PathLike):
-        return getattr(encoder, "frozen", encoder)
-    from dr_models.encoder.frozen import FrozenEncoder  # it imports torch
+    if encoder is None:
+        return None
+    from dr_models.encoder.frozen import as_frozen  # it imports torch
 
-    return FrozenEncoder(encoder)
+    return as_frozen(encoder)
 
 
 def fit_labelled(

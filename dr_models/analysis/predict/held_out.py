@@ -80,7 +80,7 @@ class HeldOut:
     def by_cohort(self, names: Sequence[str]) -> list[dict[str, Any]]:
         rows = []
         for code, name in enumerate(names):
-            y = self.labels.y[is_in := self.labels.cohorts == code]
+            y = self.labels.y[is_in := np.flatnonzero(self.labels.cohorts == code)]
             scores = (
                 _mean([score(y, run[is_in]) for run in self.predictions[EXPRESSION]]) if varies(y) else {}
             )

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from dr_models.errors import UserError, examples
+from dr_models.numerics.linear import probabilities
 
 Prevalence = float | str | Mapping[str, float]
 _ROUNDS = 50
@@ -23,7 +24,12 @@ def shift_by_reference(scores: np.ndarray, y: np.ndarray, classes: Sequence[str]
             f"The reference has no sample of {examples(absent)}. Give at least one of each class, and "
             "better three; or state --prevalence instead."
         )
-    return -np.mean([scores[y == at].mean(0) for at in range(len(classes))], axis=0)
+    members = [scores[y == at] for at in range(len(classes))]
+    shift = -np.mean([each.mean(0) for each in members], axis=0)
+    # Three classes need not be equally far apart, so move on until each has the same mean probability.
+    for _ in range(_ROUNDS if len(classes) > 2 else 0):
+        shift -= np.log(sum(probabilities(each + shift).mean(0) for each in members))
+    return shift
 
 
 def shift_by_prevalence(scores: np.ndarray, prevalence: Prevalence, classes: Sequence[str]) -> np.ndarray:
