@@ -63,7 +63,7 @@ def correlation_differences(evaluation: Evaluation, model: str) -> Figure:
     curves = {
         f"reconstructed by {model}": found["r_difference_95"],
         "reconstructed by PCA": evaluation.pca[evaluation.main_part].differences["r_difference_95"],
-        "training samples (floor)": found.get("r_difference_95_floor"),
+        "training samples": found.get("r_difference_95_floor"),
         "generated": found.get("generated_r_difference_95"),
     }
     figure, (panel,) = panels()
@@ -77,11 +77,15 @@ def correlation_differences(evaluation: Evaluation, model: str) -> Figure:
     return figure
 
 
-def latent_map(latents: Tensor, studies: np.ndarray) -> Figure:
+def leading_scores(latents: Tensor) -> np.ndarray:
     centred = latents - latents.mean(0)
     points = (centred @ principal_axes(centred, 2).axes.T).cpu().numpy()
+    return np.pad(points, ((0, 0), (0, 2 - points.shape[1])))
+
+
+def latent_map(points: np.ndarray, groups: np.ndarray) -> Figure:
     figure, (panel,) = panels(height=4.6)
-    scatter_by_group(panel, np.pad(points, ((0, 0), (0, 2 - points.shape[1]))), studies)
+    scatter_by_group(panel, points, groups)
     panel.set(xlabel="first axis", ylabel="second axis")
     return figure
 

@@ -8,16 +8,18 @@ import pandas as pd
 from dr_models.compendium.matrix import SplitMatrix
 from dr_models.compendium.splits import Part
 from dr_models.errors import examples
-from dr_models.evaluation import figures
+from dr_models.evaluation import biology, figures
 from dr_models.evaluation.metrics import Evaluation
 from dr_models.evaluation.verdict import against_pca
 from dr_models.report.page import Report
+from dr_models.storage.files import as_tsv
+from dr_models.training.folder import CURVES
 
 _LABELS = {
     "mse": "MSE",
     "mse_log2": "MSE, log2",
     "r_difference_95": "R-difference95th",
-    "r_difference_95_floor": "its floor",
+    "r_difference_95_floor": "the same for the training samples",
     "kl": "KL",
     "active_units": "active units",
     "generated_r_difference_95": "generated R-difference95th",
@@ -77,20 +79,15 @@ def write_report(
         f"{metrics['model']} with {metrics['n_latent']:,} latents, on {len(matrix.genes):,} genes of "
         f"{source}: {counts[0]:,} training, {counts[1]:,} validation and {counts[2]:,} test samples",
     )
-    _summarise(report, metrics)
+    _summarise(report, metrics, details)
     main, shown = evaluation.model[evaluation.main_part], metrics["parts"][evaluation.main_part]
+    biology.add_latents(report, path.with_name("encoder"))
+    biology.add_map(report, main.reconstruction.latents, compendium.samples.iloc[main.rows], shown)
     if metrics["split"] == "study":
         report.section("New studies, one by one")
         report.table(_new_studies(metrics), "The validation studies helped to pick the checkpoint.")
-    if "training" in metrics:
-        report.section("Learning")
-        caption = "Dashed: the best checkpoint. Training losses include any noise added in training."
-        report.figure(figures.learning_curves(history, metrics), caption)
-    if "runs" in details:
-        _describe_ica(report, details)
-
-    studies = compendium.samples["study"].to_numpy()[main.rows]
     report.section("Reconstruction")
+    _add_metrics(report, metrics)
     report.figure(
         figures.sample_errors(evaluation, metrics["model"]),
         f"Each sample's MSE over its measured genes, in {shown}.",
@@ -109,12 +106,13 @@ def write_report(
             if names:
                 what = reason.replace("_", " ")
                 report.text(f"Left out ({part}): {len(names):,} {what} ({examples(names)}).")
-    report.section("Latent space")
-    report.figure(
-        figures.latent_map(main.reconstruction.latents, studies),
-        f"The first two principal axes of the latents of {shown}, by study.",
-    )
-    report.write(path)
+    if "training" in metrics:
+        report.section("Learning")
+        caption = "Dashed: the best checkpoint. Training losses include any noise added in training."
+        report.figure(figures.learning_curves(history, metrics), caption)
+    if "runs" in details:
+        _describe_ica(report, details)
+    report.write(path, {CURVES: as_tsv(pd.DataFrame(history)) if "training" in metrics else None})
 
 
 def _new_studies(metrics: dict[str, Any]) -> pd.DataFrame:
@@ -126,7 +124,15 @@ def _new_studies(metrics: dict[str, Any]) -> pd.DataFrame:
     return table.set_axis(["Study", "Part", "Samples", "MSE", "MSE of PCA", "Against PCA, %"], axis=1)
 
 
-def _summarise(report: Report, metrics: dict[str, Any]) -> None:
+def _summarise(report: Report, metrics: dict[str, Any], details: dict[str, Any]) -> None:
+    if "runs" in details:
+        report.text(
+            f"Consensus ICA found {details['n_credible']:,} components that more than half of its "
+            f"{len(details['runs'])} runs agree on. They explain {details['explained_variance']:.0%} of the "
+            "variance that is left once each sample is centred."
+        )
+    if metrics["model"] in ("cica", "programs"):
+        report.text("Such latents are made to be read. PCA is made to reconstruct, and does that better.")
     if "n_latent_asked" in metrics:
         report.warning(
             f"The training samples cannot support {metrics['n_latent_asked']:,} latents, so it has fewer."
@@ -135,6 +141,9 @@ def _summarise(report: Report, metrics: dict[str, Any]) -> None:
         report.text(" ".join(sentences))
     if "training" in metrics:
         (report.text if _has_gained(metrics) else report.warning)(training_verdict(metrics))
+
+
+def _add_metrics(report: Report, metrics: dict[str, Any]) -> None:
     meanings = " ".join(
         f"'{part.replace('_', ' ')}' holds {what}." for part, what in metrics["parts"].items()
     )
@@ -142,7 +151,7 @@ def _summarise(report: Report, metrics: dict[str, Any]) -> None:
         metrics_table(metrics),
         f"{meanings} MSE is in each gene's training variance and counts measured values only. "
         "R-difference95th is the 95th percentile of the change in correlation over all gene pairs; "
-        "its floor compares the training samples with these.",
+        "the row below it compares the training samples with these, which a reconstruction can beat.",
     )
 
 
@@ -150,10 +159,8 @@ def _describe_ica(report: Report, details: dict[str, Any]) -> None:
     runs = pd.DataFrame(details["runs"])
     report.section("Consensus")
     report.text(
-        f"Of {details['n_whitened']:,} components a run, {details['n_credible']:,} are credible: more "
-        f"than half of the {len(runs)} runs found them. They explain {details['explained_variance']:.1%} of "
-        "the variance that is left once each sample is centred, "
-        f"and {details['n_single_gene']:,} of them rest mostly on one gene."
+        f"Each run looked for {details['n_whitened']:,} components. Of the credible ones, "
+        f"{details['n_single_gene']:,} rest mostly on one gene."
     )
     if n_failed := int((~runs["converged"]).sum()):
         report.warning(f"{n_failed} runs did not converge, and count as having found nothing.")

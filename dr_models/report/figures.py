@@ -34,7 +34,7 @@ def scatter_by_group(panel: Axes, points: np.ndarray, groups: Sequence[str] | np
     )
     for name, colour in colours.items():
         x, y = points[labels == name].T
-        marks[name] = panel.scatter(x, y, s=size, color=colour, lw=0)
+        marks[name] = panel.scatter(x, y, s=size, color=colour, lw=0, label=name)
     panel.legend(marks.values(), marks, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize=8)
     return colours
 

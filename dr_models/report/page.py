@@ -1,17 +1,21 @@
 """A self-contained HTML page of text, tables and figures."""
 
 import base64
-import io
+import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 from jinja2 import Environment, PackageLoader
 
-from dr_models.storage.files import write_text
+from dr_models.storage.disk import writing
+from dr_models.storage.files import as_tsv, atomic_files
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+_FIGURE_FILE = re.compile(r"\d\d[a-z0-9-]*\.(svg|tsv)")
 
 
 class Report:
@@ -21,6 +25,7 @@ class Report:
         self.title = title
         self.subtitle = subtitle
         self._blocks: list[dict[str, Any]] = []
+        self._figures: dict[str, bytes] = {}
 
     def section(self, heading: str) -> None:
         self._blocks.append({"kind": "section", "text": heading})
@@ -45,19 +50,34 @@ class Report:
         )
 
     def figure(self, figure: "Figure", caption: str) -> None:
-        from matplotlib.text import Text  # slow to import, and some reports have no figure
+        """It is also saved beside the report, as SVG and as a table."""
+        from dr_models.report.export import (
+            as_svg,
+            plotted_values,
+        )  # slow to import, and some reports have none
 
-        for label in figure.findobj(Text):
-            if "\\mathdefault" not in label.get_text():  # matplotlib's own log-axis ticks
-                label.set_parse_math(False)
-        image = io.BytesIO()
-        figure.savefig(image, format="png", dpi=130)
-        self._blocks.append(
-            {"kind": "figure", "text": caption, "png": base64.b64encode(image.getvalue()).decode()}
-        )
+        headings = [block["text"] for block in self._blocks if block["kind"] == "section"]
+        words = re.findall(r"[a-z0-9]+", (headings or [caption])[-1].lower())[:5]
+        name, svg = "-".join([f"{len(self._figures) // 2 + 1:02}", *words])[:60], as_svg(figure)
+        table = as_tsv(plotted_values(figure))
+        self._figures |= {f"{name}.svg": svg, f"{name}.tsv": table}
+        self._blocks.append({"kind": "figure", "text": caption, "svg": base64.b64encode(svg).decode()})
 
-    def write(self, path: Path) -> None:
-        write_text(path, self.html())
+    def files(self, path: Path) -> dict[str, bytes]:
+        """The page and its figures, by their paths from the folder of a report at `path`."""
+        figures = {f"{path.stem}-figures/{name}": content for name, content in self._figures.items()}
+        return figures | {path.name: self.html().encode()}
+
+    def write(self, path: Path, others: Mapping[str, bytes | None] | None = None) -> None:
+        """With any `others` of its folder, all or none; None removes one. An earlier report's figures go."""
+        earlier = path.with_name(f"{path.stem}-figures").glob("*")
+        stale = [f"{file.parent.name}/{file.name}" for file in earlier if _FIGURE_FILE.fullmatch(file.name)]
+        files = dict.fromkeys(stale) | dict(others or {}) | self.files(path)
+        with writing(path), atomic_files(path.parent, list(files)) as draft:
+            for name, content in files.items():
+                if content is not None:
+                    (draft / name).parent.mkdir(exist_ok=True)
+                    (draft / name).write_bytes(content)
 
     def html(self) -> str:
         templates = Environment(loader=PackageLoader("dr_models.report", "."), autoescape=True)

@@ -160,6 +160,11 @@ def write_table(path: Path, table: "pd.DataFrame") -> None:
             as_plain_text(table).to_csv(draft, sep="," if ".csv" in suffixes else "\t", index=False)
 
 
+def as_tsv(table: "pd.DataFrame") -> bytes:
+    """What `write_table` would write, for a folder whose files are written together."""
+    return as_plain_text(table).to_csv(sep="\t", index=False).encode()
+
+
 def as_plain_text(table: "pd.DataFrame") -> "pd.DataFrame":
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
     table = table.rename(columns=_defuse)

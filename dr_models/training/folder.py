@@ -24,6 +24,7 @@ from dr_models.storage.disk import checksum, writing
 from dr_models.storage.files import as_plain_text, atomic, remove_drafts, write_json, write_table, write_text
 
 RUNS = Path("checkpoints")
+CURVES = "learning_curves.tsv"
 _SETTINGS, _SPLIT, _DATA = "config.yaml", "split.tsv", "data.json"
 _RUN_FILES = (
     _SETTINGS,
@@ -34,6 +35,7 @@ _RUN_FILES = (
     "result.json",
     "metrics.json",
     "report.html",
+    CURVES,
 )
 _SWEEP_FILES = ("multirun.yaml", "ranking.tsv", "optimization_results.yaml")
 # What every config.yaml holds, and those who read it rely on.

@@ -179,7 +179,7 @@ def _log_settings(trainer: Trainer, settings: TrainSettings, result: Result) -> 
     """With the best scores, which is what TensorBoard's HPARAMS tab compares."""
     groups = settings.to_mapping()
     flat = {f"{group}.{key}": value for group in ("model", "data") for key, value in groups[group].items()}
-    scores = {f"best/{name}": value for name, value in result["validation"].items()}
+    scores = {f"validation_best/{name}": value for name, value in result["validation"].items()}
     for logger in trainer.loggers:
         extra = {"metrics": scores} if isinstance(logger, TensorBoardLogger) else {}
         logger.log_hyperparams(flat | {"seed": settings.seed}, **extra)

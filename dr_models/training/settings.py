@@ -24,7 +24,7 @@ _SPLIT_SETTINGS = ("split", "validation", "test", "seed", "exclude_studies", "qu
 _HARDWARE = ("accelerator", "devices", "num_nodes", "strategy")
 DEFAULT_LOGGERS = {
     "tensorboard": {
-        TARGET: "pytorch_lightning.loggers.TensorBoardLogger",
+        TARGET: "dr_models.training.curves.CurvesFirst",
         "name": "logs",
         "version": "",
         "default_hp_metric": False,

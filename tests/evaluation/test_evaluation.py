@@ -4,8 +4,10 @@ import sys
 
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.decomposition import PCA
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from dr_models import UserError, load_encoder, r_difference_95, read_expression
 from dr_models.data.simulate import Simulation
@@ -42,6 +44,20 @@ def test_the_report_says_when_training_added_nothing_and_escapes_names(fit, eval
     assert "Training added nothing" in page
     assert "<b>" not in page
     assert (run.path / "encoder" / "README.md").read_text().startswith("# &lt;b&gt;\n")
+
+
+def test_the_report_leads_with_genes_and_the_curves_are_a_table(fit, evaluate, altered):
+    path = altered(lambda values, samples: samples.insert(0, "tissue", ["gut", "skin"] * 120))
+    evaluate(run := fit("cica", f"data.path={path}"))
+    page = (run.path / "report.html").read_text()
+    assert page.index("Consensus ICA found") < page.index("(+) G0") < page.index("by tissue") < page.index("Converg")
+
+    evaluate(run := fit("ae", name="network"))
+    curves = pd.read_csv(run.path / "learning_curves.tsv", sep="\t")
+    assert curves["epoch"].tolist() == [0, 1, 2, 3]
+    events = EventAccumulator(str(run.path / "logs")).Reload()
+    assert sorted({tag.split("/")[0] for tag in events.Tags()["scalars"]})[:2] == ["training", "validation"]
+    assert [event.value for event in events.Scalars("validation/mse")] == pytest.approx(curves["validation/mse"])
 
 
 def test_a_moved_compendium_is_fine_and_another_is_not(fit, evaluate, altered):

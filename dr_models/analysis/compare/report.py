@@ -1,7 +1,6 @@
 """report.html of a comparison."""
 
 import textwrap
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -25,7 +24,7 @@ _COLUMNS = {
 }
 
 
-def write_report(result: Comparison, path: Path) -> None:
+def make_report(result: Comparison) -> Report:
     design = result.design
     sizes = ", ".join(f"{group} ({(design.labels == group).sum()})" for group in design.groups)
     report = Report(
@@ -60,7 +59,7 @@ def write_report(result: Comparison, path: Path) -> None:
     if result.encoder.labels:
         report.text("The programs' names are model-labelled from their top genes. Go by the genes.")
     report.text("A batch that goes with the groups would show here just as biology does.")
-    report.write(path)
+    return report
 
 
 def _most_active(result: Comparison) -> dict[str, str]:

@@ -21,12 +21,9 @@ from dr_models.data.study import StudyReader
 from dr_models.encoder.frozen import as_frozen
 from dr_models.errors import errors_in
 from dr_models.imports import HUMAN_V1
-from dr_models.storage.disk import writing
-from dr_models.storage.files import atomic_files, check_output_folder, write_table
+from dr_models.storage.files import as_tsv, check_output_folder
 
 log = logging.getLogger(__name__)
-
-_FILES = ("latents.tsv", "pairs.tsv", "samples.tsv", "report.html")
 
 
 def compare_groups(
@@ -89,14 +86,13 @@ def compare_groups(
 
 
 def _write(result: Comparison, folder: Path) -> None:
-    from dr_models.analysis.compare.report import write_report  # matplotlib is slow to import
+    from dr_models.analysis.compare.report import make_report  # matplotlib is slow to import
 
     samples = result.latents.assign(label=result.design.labels, patient=result.patients)
-    with writing(folder), atomic_files(folder, _FILES) as draft:
-        write_table(draft / "latents.tsv", result.table)
-        if result.tests.pairs is not None:
-            write_table(draft / "pairs.tsv", result.named(result.tests.pairs))
-        write_table(
-            draft / "samples.tsv", samples[["label", "patient", *result.latents]].reset_index(names="sample")
-        )
-        write_report(result, draft / "report.html")
+    pairs = result.tests.pairs
+    tables = {
+        "latents.tsv": as_tsv(result.table),
+        "pairs.tsv": None if pairs is None else as_tsv(result.named(pairs)),
+        "samples.tsv": as_tsv(samples[["label", "patient", *result.latents]].reset_index(names="sample")),
+    }
+    make_report(result).write(folder / "report.html", tables)

@@ -30,10 +30,8 @@ def add_components(report: Report, components: Components, groups: pd.Series) ->
     report.figure(figures.contributors(components), "The features that weigh most in the score plot.")
 
 
-def add_tests(report: Report, tables: dict[str, pd.DataFrame], n_permutations: int, design: str) -> None:
-    overall, pairs, anova = tables["permanova"], tables["pairwise"], tables["anova"]
-    everything, _, dispersion = overall.itertuples()
-    report.section("Do the groups differ?")
+def add_finding(report: Report, tables: dict[str, pd.DataFrame]) -> None:
+    everything, _, dispersion = tables["permanova"].itertuples()
     report.text(
         f"The groups account for {everything.r2:.1%} of the variance over all features "
         f"(PERMANOVA F = {everything.f:.3g}, p = {everything.p:.2g})."
@@ -43,6 +41,11 @@ def add_tests(report: Report, tables: dict[str, pd.DataFrame], n_permutations: i
             f"The groups also differ in their spread (p = {dispersion.p:.2g}). PERMANOVA responds to that "
             "too, most of all if the groups differ in size, so its p is no proof that their centres differ."
         )
+
+
+def add_tests(report: Report, tables: dict[str, pd.DataFrame], n_permutations: int, design: str) -> None:
+    overall, pairs, anova = tables["permanova"], tables["pairwise"], tables["anova"]
+    report.section("Do the groups differ?")
     report.table(
         overall.drop(columns=["ss_between", "ss_within"]).rename(columns=_HEADINGS),
         f"With {n_permutations:,} permutations, p is at least {1 / (n_permutations + 1):.2g}. "

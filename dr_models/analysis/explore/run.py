@@ -20,7 +20,7 @@ from dr_models.data.study import StudyReader
 from dr_models.encoder.frozen import FrozenEncoder
 from dr_models.errors import UserError, errors_in, examples
 from dr_models.report.page import Report
-from dr_models.storage.files import write_table
+from dr_models.storage.files import as_tsv
 
 log = logging.getLogger(__name__)
 
@@ -63,12 +63,11 @@ def run_explore(
     )
     for warning in warnings:
         report.warning(warning)
-    sections.add_preparation(report, prepared)
+    sections.add_finding(report, tables)
     sections.add_components(report, components, groups.replace("", "(no group)"))
     sections.add_tests(report, tables, settings.n_permutations, design.explanation)
-    for name, result in tables.items():
-        write_table(out / f"{name}.tsv", result)
-    report.write(out / "report.html")
+    sections.add_preparation(report, prepared)
+    report.write(out / "report.html", {f"{name}.tsv": as_tsv(table) for name, table in tables.items()})
     headline = tables["permanova"][["test", "f", "r2", "p"]].to_string(
         index=False, float_format="{:.4g}".format
     )

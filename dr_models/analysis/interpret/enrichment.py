@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from dr_models.analysis.interpret.genesets import GeneSets
-from dr_models.analysis.interpret.weights import ENDS, standardised
+from dr_models.analysis.interpret.weights import ENDS
+from dr_models.encoder.top_genes import standardised
 from dr_models.numerics.fdr import benjamini_hochberg
 
 # A latent may stand for a module of twenty genes or a programme of hundreds.

@@ -8,13 +8,14 @@ import pandas as pd
 
 from dr_models.analysis.interpret.enrichment import Enrichment, enrich
 from dr_models.analysis.interpret.genesets import read_gene_sets
-from dr_models.analysis.interpret.weights import gene_weights, top_genes
+from dr_models.analysis.interpret.weights import gene_weights
 from dr_models.data.genes import align_genes
 from dr_models.encoder import activity
 from dr_models.encoder.frozen import FrozenEncoder
+from dr_models.encoder.top_genes import N_LISTED, marked_genes, top_genes
 
 FDR = 0.05
-_GENES_IN_NAME, _GENES_LISTED = 3, 10
+_GENES_IN_NAME = 3
 MOSTLY_STUDIES = 0.8  # of a latent's variance
 _MARK = " [mostly between studies]"
 
@@ -40,7 +41,7 @@ def top_gene_correlations(weights: pd.DataFrame, latents: pd.DataFrame, log2: pd
 
     Where it is low, the latent moves through its many other genes, and its name says little.
     """
-    top = top_genes(weights, _GENES_LISTED)
+    top = top_genes(weights, N_LISTED)
     names = top["gene"].unique()
     genes = pd.DataFrame(align_genes(log2, list(names)), log2.index, names)
     genes, latents = ((each - each.mean()) / each.std(ddof=0) for each in (genes, latents))
@@ -58,9 +59,7 @@ def describe_latents(
     labels: Mapping[str, str] | None = None,
 ) -> pd.DataFrame:
     """One row a latent. In its name, (+) marks what rises with the latent, and (-) what falls."""
-    top = top_genes(weights, _GENES_LISTED)
-    marked = (top["gene"] + top["z"].map(lambda z: "(+)" if z > 0 else "(-)")).groupby(top["latent"])
-    listed = marked.agg(list).reindex(weights.index).map(lambda genes: genes if type(genes) is list else [])
+    listed = marked_genes(weights)
     table = pd.DataFrame({"latent": weights.index})
     table["name"] = [" ".join(genes[:_GENES_IN_NAME]) or "all genes alike" for genes in listed]
     titles = pd.Series([(labels or {}).get(latent, "") for latent in weights.index])

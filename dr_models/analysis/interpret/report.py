@@ -1,6 +1,5 @@
 """report.html of an interpretation."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,6 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from dr_models.analysis.interpret.enrichment import FAIR_SHARE, TOP_GENES
+from dr_models.analysis.interpret.names import MOSTLY_STUDIES
 from dr_models.analysis.interpret.weights import ENDS
 from dr_models.report.figures import COLOURS, panels
 from dr_models.report.page import Report
@@ -18,9 +18,14 @@ if TYPE_CHECKING:
 _SETS_A_LATENT, _PLACES_AN_END, _SETS_DRAWN = 5, 3, 20
 
 
-def write_report(result: "Interpretation", title: str, source: str, fdr: float, path: Path) -> None:
+def make_report(result: "Interpretation", title: str, source: str, fdr: float) -> Report:
     latents = result.latents
     report = Report(f"What {title} has learned", f"{len(latents)} latents; activities in {source}")
+    n_between = int((latents["between_studies"] > MOSTLY_STUDIES).sum())
+    if "gene_set" in latents:
+        report.text(f"A gene set names {(latents['gene_set'] != '').sum()} of the {len(latents)} latents.")
+    if result.studies["study"].nunique() > 1:
+        report.text(f"{n_between} of the {len(latents)} latents mostly tell studies apart.")
     report.section("Latents")
     report.text(
         "(+) marks what rises with a latent, against the average gene, and (-) what falls. "
@@ -38,7 +43,7 @@ def write_report(result: "Interpretation", title: str, source: str, fdr: float, 
             report.table(
                 _readable(places.join(_ends(table, column), on="latent").fillna("")), caption, searchable=True
             )
-    report.write(path)
+    return report
 
 
 def _add_gene_sets(report: Report, result: "Interpretation", fdr: float) -> None:
@@ -48,7 +53,7 @@ def _add_gene_sets(report: Report, result: "Interpretation", fdr: float) -> None
         return
     named = result.latents[result.latents["gene_set"] != ""]
     report.text(
-        f"A gene set names {len(named)} of the {len(result.latents)} latents, at an FDR of {fdr:g}. Such a "
+        f"To name a latent, a set must pass an FDR of {fdr:g}. Such a "
         f"set has at least {FAIR_SHARE:.0%} of the weight of the latent's top {TOP_GENES} genes. That "
         "does not show that the latent is that process."
     )

@@ -10,11 +10,12 @@ from dr_models.analysis.interpret.activity import sample_table, study_table
 from dr_models.analysis.interpret.enrichment import enrich
 from dr_models.analysis.interpret.genesets import GeneSets
 from dr_models.analysis.interpret.names import FDR, describe_latents
-from dr_models.analysis.interpret.report import write_report
-from dr_models.analysis.interpret.weights import gene_weights, top_genes
+from dr_models.analysis.interpret.report import make_report
+from dr_models.analysis.interpret.weights import gene_weights
 from dr_models.encoder.activity import Activity
 from dr_models.encoder.frozen import FrozenEncoder
-from dr_models.storage.files import write_table
+from dr_models.encoder.top_genes import top_genes
+from dr_models.storage.files import as_tsv
 
 log = logging.getLogger(__name__)
 
@@ -53,9 +54,8 @@ def interpret_encoder(
 
 def write_interpretation(result: Interpretation, title: str, source: str, fdr: float, output: Path) -> None:
     """`source` says whose samples the activities are."""
-    for name, table in vars(result).items():
-        write_table(output / f"{name}.tsv", table)
-    write_report(result, title, source, fdr, output / "report.html")
+    tables = {f"{name}.tsv": as_tsv(table) for name, table in vars(result).items()}
+    make_report(result, title, source, fdr).write(output / "report.html", tables)
     if "gene_set" in result.latents:
         n_named = (result.latents["gene_set"] != "").sum()
         log.info("A gene set names %d of the %d latents, at an FDR of %g.", n_named, len(result.latents), fdr)

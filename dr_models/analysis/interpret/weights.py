@@ -39,34 +39,3 @@ def attributions(network: "Network", references: np.ndarray, spread: np.ndarray)
     ) / (2 * len(references) * steps[:, None])
     # read_out is affine, so the mean may be taken before it, on the few features.
     return (network.read_out(change) - network.read_out(torch.zeros_like(change[:1]))).numpy()
-
-
-def standardised(weights: pd.DataFrame) -> pd.DataFrame:
-    """Each weight in standard deviations from its latent's mean weight; 0 where all genes weigh the same."""
-    values = weights.to_numpy()
-    spread = np.where(np.ptp(values, axis=1) > 0, values.std(1), np.inf)
-    return (weights - values.mean(1, keepdims=True)) / spread[:, None]
-
-
-def top_genes(weights: pd.DataFrame, count: int) -> pd.DataFrame:
-    """Each latent's `count` genes farthest from its mean weight, at either end."""
-    z = standardised(weights).to_numpy()
-    sizes, count = np.abs(z), min(count, z.shape[1])
-    # Only the few genes that reach the last place are sorted.
-    leaders = map(np.flatnonzero, sizes >= np.partition(sizes, -count, axis=1)[:, -count, None])
-    order = np.array(
-        [
-            some[np.argsort(-row[some], kind="stable")[:count]]
-            for row, some in zip(sizes, leaders, strict=True)
-        ]
-    )
-    rows, ranks = np.indices(order.shape).reshape(2, -1)
-    columns = order.ravel()
-    table = {
-        "latent": weights.index[rows],
-        "rank": ranks + 1,
-        "gene": weights.columns[columns],
-        "weight": weights.to_numpy()[rows, columns],
-        "z": z[rows, columns],
-    }
-    return pd.DataFrame(table)[table["z"] != 0]
