@@ -1,4 +1,6 @@
+import gzip
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -47,6 +49,21 @@ def geo(tmp_path, monkeypatch):
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
         server.shutdown()
+
+
+@pytest.fixture
+def real_geo(geo, shared):
+    """That mirror, with real series and their platforms."""
+    places = {
+        "GSE*_series_matrix*": "series/{}nnn/{}/matrix/{}_series_matrix.txt.gz",
+        "GPL*": "platforms/{}nnn/{}/annot/{}.annot.gz",
+    }
+    for pattern, place in places.items():
+        for path in (shared / "data" / "formats").glob(pattern):
+            name = re.match(r"[A-Z]+\d+", path.name)[0]
+            content = path.read_bytes() if path.suffix == ".gz" else gzip.compress(path.read_bytes(), 1)
+            geo.files[place.format(name[:3] + name[3:-3], name, name)] = content
+    return geo
 
 
 @pytest.fixture(scope="session")

@@ -15,10 +15,11 @@ from dr_models import read_expression
 from dr_models.cli.main import COMMANDS, build_app
 
 ROOT = Path(__file__).parents[1]
+TUTORIALS = [ROOT / "docs" / "one-study.md", ROOT / "docs" / "compendium.md"]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # What needs a cluster or the real studies, or starts processes as other tests do.
 ELSEWHERE = re.compile(
-    r"scheduler=|submitit_slurm|=index.tsv|\.\./shared|\$|GDS2545|trainer=ddp|^dr-models demo"
+    r"scheduler=|submitit_slurm|=index.tsv|\.\./shared|\$|GDS2545|trainer=ddp|compare GSE|^dr-models demo"
 )
 SMALL = {
     "train": ["trainer.max_epochs=1", "trainer.accelerator=cpu"],
@@ -34,10 +35,10 @@ SMALL = {
 }
 
 
-def commands(page):
+def commands(page, elsewhere=ELSEWHERE):
     blocks = "".join(re.findall(r"```bash\n(.*?)```", page.read_text(), re.DOTALL)).replace("\\\n", " ")
     lines = re.sub(r"^python (train|evaluate)\.py", r"dr-models \1", blocks, flags=re.MULTILINE).splitlines()
-    runnable = (line for line in lines if line.startswith("dr-models") and not ELSEWHERE.search(line))
+    runnable = (line for line in lines if line.startswith("dr-models") and not elsewhere.search(line))
     return [shlex.split(line, comments=True)[1:] for line in runnable]
 
 
@@ -68,8 +69,10 @@ def files(tmp_path_factory):
             write_geo_files(study := read_expression(f"{name}.h5"), name)
         study.T.to_csv("study.tsv", sep="\t", index_label="gene")
         study.to_csv("expression.csv", index_label="sample")
-        for name in ("labels.tsv", "samples.tsv"):
-            shutil.copy("GSE55457.samples.tsv", name)
+        shutil.copy("GSE55457.samples.tsv", "labels.tsv")
+        samples = pd.read_csv("labels.tsv", sep="\t")
+        described = samples.assign(disease=samples["label"], age=range(20, 68), sex=["f", "f", "m"] * 16)
+        described.to_csv("samples.tsv", sep="\t", index=False)
         (2**study).assign(Group=["A", "B"] * 24).to_csv("metabolites.csv", index_label="sample")
         times = np.random.default_rng(0).exponential(size=len(study))
         pd.DataFrame({"sample": study.index, "time": times, "status": [1, 1, 0] * 16}).to_csv(
@@ -81,7 +84,9 @@ def files(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if commands(page) and page not in TUTORIALS], ids=lambda page: page.name
+)
 def test_commands_run(page, files, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(files, tmp_path / "work"))
     for words in commands(page):
@@ -90,10 +95,31 @@ def test_commands_run(page, files, tmp_path, monkeypatch):
             shutil.rmtree(Path("checkpoints", settings["name"]), ignore_errors=True)
         if words[0] == "train" and settings.get("model") == "cica":  # the manual's sizes are for real data
             words = [word for word in words if not word.startswith("model.n_comp")] + ["model.n_components=5"]
+        if words[0] == "compare":  # human-v1 does not know simulated genes
+            words += ["--encoder", "checkpoints/my-ica/encoder"]
         if words[0] in ("prepare", "encode"):
             words = [str(found) for word in words for found in (Path().glob(word) if "*" in word else [word])]
             words.append("--overwrite")
         run(*words)
+
+
+@pytest.mark.parametrize("page", TUTORIALS, ids=lambda page: page.name)
+def test_tutorials_run_on_real_data(page, real_geo, command):
+    for words in commands(page, re.compile("^$")):
+        command(*words, *["n_jobs=1", "penalties=[weighted_ridge]"] * (words[0] == "benchmark"))
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", page.read_text(), re.DOTALL)[1], names)
+    if page.stem == "one-study":
+        assert 40 < (pd.read_csv("comparison/latents.tsv", sep="\t")["fdr"] < 0.05).sum() < 60
+        assert names["programs"]["name"][:4].str.contains("plasma cells").any()
+        assert len(names["predictions"]) == 33
+    else:
+        assert re.search(
+            "TNFRSF17.{1,30}MZB1|MZB1.{1,30}TNFRSF17", Path("checkpoints/my-ica/report.html").read_text()
+        )
+        np.testing.assert_allclose(
+            names["latents"], pd.read_csv("latent.tsv", sep="\t", index_col=0), atol=1e-3
+        )
 
 
 # What the manual of 0.1.0 shows, and today's does not.

@@ -22,6 +22,10 @@ evaluate run=checkpoints/ica
 benchmark studies=simulated-studies/index.tsv encoders=[checkpoints/ae/encoder,checkpoints/ica/encoder] \
 representations=[gene] penalties=[lasso,ridge] n_repeats=3 n_permutations=0 n_jobs=1 out=benchmark
 interpret checkpoints/ica/encoder --genesets simulated-studies/programs.gmt -o interpretation
+compare simulated-studies/strong-a.h5 --encoder checkpoints/ica/encoder \
+--genesets simulated-studies/programs.gmt -o comparison
+fit simulated-studies/strong-a.h5 -o predictor
+predict predictor simulated-studies/strong-b.h5 -o predictions.tsv
 """
 
 
@@ -31,7 +35,7 @@ def demo(
         typer.Option("--output", "-o", help="A new folder; demo, or demo-2 and so on, if left out."),
     ] = None,
 ) -> None:
-    """Run the whole job on simulated data: train, evaluate, benchmark and interpret.
+    """Run the whole job on simulated data: train, evaluate, benchmark, interpret, compare and fit.
 
     \b
     Example:
@@ -49,5 +53,12 @@ def demo(
             log.info("\n$ dr-models %s", shlex.join(step))
             typer.main.get_command(build_app()).main(step, "dr-models", standalone_mode=False)
     print("\nDone. Open these reports in a browser:")
-    for name in ("checkpoints/ae", "checkpoints/ica", "benchmark", "interpretation"):
+    for name in (
+        "checkpoints/ae",
+        "checkpoints/ica",
+        "benchmark",
+        "interpretation",
+        "comparison",
+        "predictor",
+    ):
         print(f"  {folder / name / 'report.html'}")

@@ -35,7 +35,7 @@ def add_latents(report: Report, folder: Path) -> None:
     )
 
 
-def add_map(report: Report, latents: Tensor, samples: pd.DataFrame, shown: str) -> None:
+def add_map(report: Report, latents: Tensor, samples: pd.DataFrame) -> None:
     """By study, and by the annotations that most of these `samples` have."""
     others = samples.drop(columns=_BOOKKEEPING, errors="ignore").fillna("").astype(str)
     filled = (others != "").mean()[others.mask(others == "").nunique().between(2, _MOST_VALUES)]
@@ -46,5 +46,5 @@ def add_map(report: Report, latents: Tensor, samples: pd.DataFrame, shown: str) 
     points = figures.leading_scores(latents)
     for name in names:
         groups = np.asarray(samples["study"] if name == "study" else others[name].replace("", "(not given)"))
-        caption = f"The first two principal axes of the latents of {shown}, by {name}."
+        caption = f"{len(samples):,} samples on the first two principal axes of their latents, by {name}."
         report.figure(figures.latent_map(points, groups), caption)

@@ -23,6 +23,7 @@ _HELD_OUT = {"validation": Part.VALIDATION, "test": Part.TEST, "known_studies": 
 _FINAL_FIT = {"training_samples": Part.TRAINING}
 _N_GENERATED = 10_000  # so that sampling adds little to the generated profiles' figures
 _N_ENCODED_AGAIN = 1000
+_N_MAPPED = 2000
 _ACTIVE_VARIANCE = 0.01  # of a unit's mean over samples, as in Burda et al. 2016
 
 
@@ -45,6 +46,7 @@ class Evaluation:
     model: dict[str, Scores]  # by part
     pca: dict[str, Scores]
     pca_size: int
+    mapped: tuple[np.ndarray, torch.Tensor]  # rows from all parts, and their latents
     left_out: dict[str, dict[str, list[str]]]  # of R-difference95th, by part and reason
 
     @property
@@ -77,7 +79,10 @@ def evaluate_network(network: Network, matrix: SplitMatrix, seed: int) -> Evalua
     is_generative = isinstance(network, VariationalAutoencoder)
     complete = PartCorrelations.by_part(matrix)
     representative = PartCorrelations.by_part(matrix, representative=True) if is_generative else {}
-    evaluation = Evaluation({}, {}, pca.n_latent, {})
+    some = np.flatnonzero(matrix.parts != Part.EXCLUDED)
+    some = some[:: -(-len(some) // _N_MAPPED)]
+    latents = torch.cat([network.encode(matrix.rows(block)[0]) for block in matrix.blocks(some)])
+    evaluation = Evaluation({}, {}, pca.n_latent, (some, latents), {})
     held_out = {name: part for name, part in _HELD_OUT.items() if part in complete}
     for name, part in (held_out or _FINAL_FIT).items():
         rows, real = matrix.indices(part), complete.pop(part)  # each is large

@@ -19,7 +19,7 @@ _LABELS = {
     "mse": "MSE",
     "mse_log2": "MSE, log2",
     "r_difference_95": "R-difference95th",
-    "r_difference_95_floor": "the same for the training samples",
+    "r_difference_95_floor": "its value for training samples",
     "kl": "KL",
     "active_units": "active units",
     "generated_r_difference_95": "generated R-difference95th",
@@ -82,7 +82,8 @@ def write_report(
     _summarise(report, metrics, details)
     main, shown = evaluation.model[evaluation.main_part], metrics["parts"][evaluation.main_part]
     biology.add_latents(report, path.with_name("encoder"))
-    biology.add_map(report, main.reconstruction.latents, compendium.samples.iloc[main.rows], shown)
+    rows, latents = evaluation.mapped
+    biology.add_map(report, latents, compendium.samples.iloc[rows])
     if metrics["split"] == "study":
         report.section("New studies, one by one")
         report.table(_new_studies(metrics), "The validation studies helped to pick the checkpoint.")

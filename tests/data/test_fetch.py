@@ -139,20 +139,8 @@ def test_a_file_that_is_cut_on_the_server_and_no_network(geo):
     assert cached() == []
 
 
-def test_real_series_by_accession_and_in_a_manifest(geo, shared):
+def test_real_series_by_accession_and_in_a_manifest(real_geo, shared):
     formats = shared / "data" / "formats"
-    geo.files |= {
-        "series/GSE55nnn/GSE55235/matrix/GSE55235_series_matrix.txt.gz": (
-            formats / "GSE55235_series_matrix.txt.gz"
-        ).read_bytes(),
-        "series/GSE55nnn/GSE55457/matrix/GSE55457_series_matrix.txt.gz": gzip.compress(
-            (formats / "GSE55457_series_matrix.txt").read_bytes(), 1
-        ),
-        "series/GSE99nnn/GSE99709/matrix/GSE99709_series_matrix.txt.gz": (
-            formats / "GSE99709_series_matrix.txt.gz"
-        ).read_bytes(),
-        ANNOT: (formats / "GPL96.txt.gz").read_bytes(),
-    }
     Path("inputs.tsv").write_text("path\tstudy\nGSE55457\tsecond\n")
     joined = load_study(prepare_compendium(["GSE55235", "inputs.tsv"], "joined.h5"))
     assert joined.annotations["study"].value_counts().to_dict() == {"GSE55235": 30, "second": 33}

@@ -50,14 +50,21 @@ def test_the_report_leads_with_genes_and_the_curves_are_a_table(fit, evaluate, a
     path = altered(lambda values, samples: samples.insert(0, "tissue", ["gut", "skin"] * 120))
     evaluate(run := fit("cica", f"data.path={path}"))
     page = (run.path / "report.html").read_text()
-    assert page.index("Consensus ICA found") < page.index("(+) G0") < page.index("by tissue") < page.index("Converg")
+    assert (
+        page.index("Consensus ICA found")
+        < page.index("(+) G0")
+        < page.index("by tissue")
+        < page.index("Converg")
+    )
 
     evaluate(run := fit("ae", name="network"))
     curves = pd.read_csv(run.path / "learning_curves.tsv", sep="\t")
     assert curves["epoch"].tolist() == [0, 1, 2, 3]
     events = EventAccumulator(str(run.path / "logs")).Reload()
     assert sorted({tag.split("/")[0] for tag in events.Tags()["scalars"]})[:2] == ["training", "validation"]
-    assert [event.value for event in events.Scalars("validation/mse")] == pytest.approx(curves["validation/mse"])
+    assert [event.value for event in events.Scalars("validation/mse")] == pytest.approx(
+        curves["validation/mse"]
+    )
 
 
 def test_a_moved_compendium_is_fine_and_another_is_not(fit, evaluate, altered):
