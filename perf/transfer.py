@@ -16,7 +16,7 @@ from halves import HALVES, intensity_studies
 from measure import SHARED, WORK, print_table, run_parts
 from scipy import stats
 
-from dr_models import load_encoder, load_study, prepare_compendium, train_encoder
+from dr_models import load_encoder, load_study, prepare_compendium, run_benchmark, train_encoder
 from dr_models.analysis.compare.design import Design
 from dr_models.analysis.compare.statistics import run_tests
 from dr_models.analysis.interpret.genesets import read_gmt
@@ -37,7 +37,7 @@ def trained(name: str, half: str, genes: dict[str, object], **settings: object) 
         prepare_compendium(list(STUDIES.values()), compendium, **genes)
     if not (folder := Path("checkpoints", f"{name}-without-{half}", "encoder")).exists():
         train_encoder(compendium, name=folder.parent.name, exclude_studies=HALVES[half], **settings)
-    return load_encoder(folder).frozen
+    return load_encoder(folder.absolute()).frozen
 
 
 def programs(half: str) -> FrozenEncoder:
@@ -188,6 +188,34 @@ def mse(encoder: FrozenEncoder, log2: pd.DataFrame) -> float:
     )
 
 
+def prediction() -> None:
+    """The encoders' latents against all genes, under the default classifier."""
+    few = {"representations": ["gene"], "penalties": ["weighted_ridge"], "n_permutations": 0, "n_jobs": 1}
+    indexes = {
+        DATA / "studies" / "index.tsv": {},
+        DATA / "cohorts" / "index.tsv": {"pairs": False},
+        DATA / "cohorts" / "groups.tsv": {"schemes": []},
+    }
+    tables = []
+    for (half, names), (index, scope) in itertools.product(HALVES.items(), indexes.items()):
+        listed = pd.read_csv(index, sep="\t").dropna(subset="class_counts")["id"]
+        encoders = {"programs": programs(half), "ae": autoencoder(half, None)}
+        folders, only = [each.folder for each in encoders.values()], sorted(set(listed) & set(names))
+        scores = run_benchmark(index, folders, only=only, n_repeats=3, leave_one_out=False, **few, **scope)
+        tables.append(scores.replace({each.name: kind for kind, each in encoders.items()}).assign(half=half))
+    scores = pd.concat(tables)
+    # A group's pairs are one observation, and a pair that both indexes have counts once.
+    scores["unit"] = scores["study"].mask(scores["scheme"] == "pair", scores["pair_id"])
+    means = scores.pivot_table("mcc", ["scheme", "half", "unit"], "representation")
+    means = means[["gene", "programs", "ae"]].dropna()
+    rows = []
+    for scheme, both in means.groupby("scheme"):
+        for half, table in {"confirm": both.xs("confirm", level="half"), "both": both}.items():
+            gains = {kind: with_interval(table[kind] - table["gene"]) for kind in ("programs", "ae")}
+            rows.append({"scheme": scheme, "half": half, "n": len(table), "genes": table["gene"].mean(), **gains})
+    print_table("MCC of the genes, and each encoder's less that", rows)
+
+
 if __name__ == "__main__":
     logging.getLogger("dr_models").setLevel(logging.ERROR)
-    run_parts(reconstruction, recurrence, shuffles, missing_genes)
+    run_parts(reconstruction, recurrence, shuffles, missing_genes, prediction)
