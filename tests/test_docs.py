@@ -19,7 +19,7 @@ TUTORIALS = [ROOT / "docs" / "one-study.md", ROOT / "docs" / "compendium.md"]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # What needs a cluster or the real studies, or starts processes as other tests do.
 ELSEWHERE = re.compile(
-    r"scheduler=|submitit_slurm|=index.tsv|\.\./shared|\$|GDS2545|trainer=ddp|compare GSE|^dr-models demo"
+    r"scheduler=|submitit_slurm|=index.tsv|\.\./shared|\$|GDS2545|trainer=ddp|^dr-models demo"
 )
 SMALL = {
     "train": ["trainer.max_epochs=1", "trainer.accelerator=cpu"],
