@@ -94,13 +94,13 @@ def test_bad_outputs(encoder, tmp_path, name, message):
         encode(encoder, saved(tmp_path, STUDY), tmp_path / name, overwrite=True)
 
 
-def test_the_command_imports_nothing_slow_but_torch(encoder, tmp_path):
+def test_the_command_imports_nothing_slow(encoder, tmp_path):
     arguments = ["encode", encoder, saved(tmp_path, STUDY), "-o", tmp_path / "z.tsv"]
     command = [sys.executable, "-X", "importtime", "-m", "dr_models.cli", *arguments]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "torch" in imported
-    assert not imported & {"sklearn", "scipy", "numba", "matplotlib", "hydra", "pytorch_lightning"}
+    assert "pandas" in imported
+    assert not imported & {"torch", "sklearn", "scipy", "numba", "matplotlib", "hydra", "pytorch_lightning"}
 
 
 @pytest.mark.parametrize(
