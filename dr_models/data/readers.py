@@ -79,7 +79,8 @@ class ExpressionFile:
     `known_genes` are those that the caller expects: they help to settle the orientation and which column
     holds the ids. `chosen_probes` is an earlier choice of probes, which goes before the usual rule. With
     `as_symbols`, genes are named as the known ones are, or else by their approved symbols. The columns in
-    `annotations` are no genes, and the files in `others` no samples.
+    `annotations` are no genes, and the files in `others` no samples. With `only_order`, the caller uses only
+    the order of each sample's values, so their units need not be known.
     """
 
     def __init__(
@@ -92,12 +93,14 @@ class ExpressionFile:
         *,
         scale: str = "auto",
         as_symbols: bool = False,
+        only_order: bool = False,
         annotations: Sequence[str] = (),
         others: Sequence[Path] = (),
     ) -> None:
         if orientation not in (None, GENES_IN_ROWS, SAMPLES_IN_ROWS):
             raise UserError(f"The orientation is {GENES_IN_ROWS} or {SAMPLES_IN_ROWS}, not '{orientation}'.")
         self._stated_scale, self._known, self._as_symbols = scale, list(known_genes), as_symbols
+        self._only_order = only_order
         if series := series_accession(source):
             from dr_models.data.fetch.series import fetch_one  # most runs never need its libraries
 
@@ -133,7 +136,12 @@ class ExpressionFile:
         first = self._frame(
             self._first_values[:, self._listed], self._first, self._matrix.genes[self._listed]
         )
-        return scales.detect_scale(first, str(self.path), self._matrix.scale)
+        try:
+            return scales.detect_scale(first, str(self.path), self._matrix.scale)
+        except scales.UnknownUnits:
+            if self._only_order:
+                return "linear"
+            raise
 
     @cached_property
     def is_animal(self) -> bool:

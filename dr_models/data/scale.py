@@ -42,6 +42,10 @@ class DoubtfulScale(UserError):
     """The values do not show what they are."""
 
 
+class UnknownUnits(DoubtfulScale):
+    """They are on one scale, but it could be several."""
+
+
 def to_log2(frame: pd.DataFrame, scale: str = "auto", source: str = "") -> pd.DataFrame:
     """Convert samples x genes to log2, and say what was done; `source` names the data in messages."""
     source = source or "The expression table"
@@ -113,14 +117,14 @@ def detect_scale(frame: pd.DataFrame, source: str, recorded: str = "auto") -> st
         return recorded if recorded in _BASES else _base(values)
     refuse_mixed_scales(frame, "linear", source)
     if np.count_nonzero(values > _SURELY_LINEAR) <= _STRAYS * n_values:
-        raise DoubtfulScale(
+        raise UnknownUnits(
             f"{source}: values reach {np.nanmax(values):.4g}, too high for log2 but low for linear "
             f"intensities. {_WAY_OUT}"
         )
     if not may_be_reads:
         return "linear"
     if n_whole == n_values:
-        raise DoubtfulScale(
+        raise UnknownUnits(
             f"{source}: whole numbers with no zero among them may be read counts or rounded intensities. "
             f"{_WAY_OUT}"
         )

@@ -145,6 +145,7 @@ class StudyReader:
             *((trained.genes, trained.probes) if trained else ()),
             scale=options.scale,
             as_symbols=True,
+            only_order=getattr(trained, "reference", None) is not None,
             # A column of the table of labels may well be named for a gene.
             annotations=[name for name in self._needed if options.labels is None or not is_symbol(name)],
             others=options.files,
