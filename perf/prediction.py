@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import permutations
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -29,6 +30,7 @@ from dr_models.phenotype.folds import check_class_sizes, outer_splits, stratifie
 from dr_models.phenotype.harmonise import harmonise
 from dr_models.phenotype.labels import Labels
 from dr_models.phenotype.metrics import score
+from dr_models.phenotype.penalties import L1_RATIOS, WEIGHTED_RIDGE
 from dr_models.phenotype.ridge import fit_weighted_ridge
 from dr_models.phenotype.studies import LabelledStudy, read_labelled
 
@@ -65,16 +67,21 @@ def is_picked(names: str) -> bool:
     return {name.partition(":")[0] for name in names.replace("+", " ").split()} <= set(HALVES["pick"])
 
 
-def against_selected() -> None:
-    """Through the benchmark. A study, or a group with all its directions, counts once."""
+def benchmarked(penalties: list[str], cache: Path | None) -> pd.DataFrame:
     common = {"representations": ["gene"], "n_repeats": 3, "n_permutations": 0, "cohort": "none", "n_jobs": 1}
-    common |= {"penalties": ["lasso", "elastic_net", "ridge", "weighted_ridge"], "cache": HOME / "cache"}
+    common |= {"penalties": penalties, "cache": cache}
     runs = [
         ("cohorts", run_benchmark(DATA / "cohorts" / "index.tsv", pairs=False, **common)),
         ("cohorts", run_benchmark(GROUPS, schemes=[], **common)),
         ("studies", run_benchmark(DATA / "studies" / "index.tsv", **common)),
     ]
-    scores = pd.concat(table.assign(folder=folder) for folder, table in runs)
+    return pd.concat(table.assign(folder=folder) for folder, table in runs)
+
+
+def against_selected() -> None:
+    """Through the benchmark. A study, or a group with all its directions, counts once."""
+    scores = pd.concat([benchmarked(list(L1_RATIOS), HOME / "cache"), benchmarked([WEIGHTED_RIDGE], None)])
+    scores.to_csv(HOME / "against_selected.tsv", sep="\t", index=False)
     scores["unit"] = scores["study"].where(scores["trained_on"] == "", scores["pair_id"])
     scores["picked"] = (scores["study"] + " " + scores["trained_on"]).map(is_picked)
     metrics, rows = ["mcc", "auroc", "one_minus_brier"], []
