@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 
 from dr_models.benchmark.representations import COVERED
 from dr_models.benchmark.summary import SCHEME_TITLES
+from dr_models.phenotype.metrics import TITLES
 from dr_models.phenotype.penalties import SELECTED
 from dr_models.report.figures import COLOURS, panels, scatter_by_group
 
@@ -59,6 +60,28 @@ def against_genes(rows: pd.DataFrame) -> Figure | None:
         panel.set_title(f"{name}: Δ {(points['mcc'] - points['genes']).mean():+.3f}", fontsize=10)
     for unused in axes[len(names) :]:
         unused.set_visible(False)
+    return figure
+
+
+def one_study(scores: pd.DataFrame, metric: str) -> Figure:
+    """Each representation's score under each penalty; a panel for each scheme."""
+    positions, names = pd.factorize(scores["representation"])
+    penalties = list(scores["penalty"].unique())
+    schemes = scores.assign(position=positions).groupby("scheme", sort=False)
+    figure, axes = panels(len(schemes), height=1.5 + 0.35 * len(names))
+    marks = {}
+    for panel, (scheme, part) in zip(axes, schemes, strict=True):
+        for penalty, rows in part.groupby("penalty", sort=False):
+            at, spread = penalties.index(penalty), rows[f"{metric}_sd"].fillna(0)
+            heights = rows["position"] + 0.6 * ((at + 0.5) / len(penalties) - 0.5)
+            panel.hlines(heights, rows[metric] - spread, rows[metric] + spread, color=COLOURS[at])
+            [marks[penalty]] = panel.plot(rows[metric], heights, "o", color=COLOURS[at], ms=5)
+        panel.axvline(0, color="0.6", lw=1)
+        panel.set_yticks(range(len(names)), names if panel is axes[0] else [])
+        panel.set(xlim=(min(scores[metric].min(), 0) - 0.06, 1.03), ylim=(len(names) - 0.5, -0.5))
+        panel.set_xlabel(TITLES[metric])
+        panel.set_title(SCHEME_TITLES[scheme], fontsize=10)
+    figure.legend(marks.values(), marks, loc="outside lower center", ncols=len(marks), frameon=False)
     return figure
 
 

@@ -8,6 +8,7 @@ from dr_models.benchmark import figures
 from dr_models.benchmark.results import Results
 from dr_models.benchmark.settings import TRANSFERS, BenchmarkSettings
 from dr_models.benchmark.statistics import (
+    ENOUGH_STUDIES,
     all_against_all,
     by_scheme,
     differences_between_penalties,
@@ -15,32 +16,38 @@ from dr_models.benchmark.statistics import (
     headline,
     without_repeats,
 )
-from dr_models.benchmark.summary import DIFFERENCES, SCHEME_TITLES, cautions, difference_table, verdicts
+from dr_models.benchmark.summary import SCHEME_TITLES, about_differences, cautions, difference_table, verdicts
 from dr_models.phenotype.metrics import CONTINUOUS_METRICS, METRICS, TITLES
 from dr_models.phenotype.penalties import WEIGHTED_RIDGE
 from dr_models.report.page import Report
+from dr_models.report.sentences import counted
 
 _TOP_PREDICTORS = 5
 
 
 def write_report(results: Results, settings: BenchmarkSettings, path: Path) -> None:
     scores, differences = without_repeats(results.scores), differences_from_genes(results.scores)
+    n_studies = scores["study"].nunique()
     report = Report(
         "Phenotype benchmark",
-        f"{scores['study'].nunique()} study(ies), {settings.n_repeats} repeats, {settings.n_permutations} "
-        f"permutations, protocol={settings.protocol}, harmonise={settings.harmonise}",
+        f"{counted(n_studies, 'study', 'studies')}, {counted(settings.n_repeats, 'repeat')}, "
+        f"{counted(settings.n_permutations, 'permutation')}, protocol={settings.protocol}, "
+        f"harmonise={settings.harmonise}",
     )
+    report.section("What was found")
+    for verdict in verdicts(scores, differences):
+        report.text(verdict)
     for caution in cautions(scores, settings):
         report.warning(caution)
     for problem in results.problems:
         report.warning(f"Not scored: {problem.study} ({problem.scope}): {problem.message}")
-    report.section("What did best")
-    for verdict in verdicts(scores, differences):
-        report.text(verdict)
+    shown = scores[scores.index.isin(headline(scores).index) | (scores["penalty"] == WEIGHTED_RIDGE)]
+    if n_studies < ENOUGH_STUDIES:
+        _add_each_study(report, shown)
     if len(differences):
-        report.table(difference_table(differences), f"{DIFFERENCES}.")
-    of_classes = scores.dropna(subset="mcc")
-    if len(in_mcc := differences[differences["metric"] == "mcc"]):
+        report.table(difference_table(differences), about_differences(differences))
+    of_classes, in_mcc = scores.dropna(subset="mcc"), differences[differences["metric"] == "mcc"]
+    if in_mcc["low"].count():
         report.figure(
             figures.intervals(in_mcc), "The differences in MCC. Right of the line, genes did worse."
         )
@@ -49,15 +56,21 @@ def write_report(results: Results, settings: BenchmarkSettings, path: Path) -> N
     if len(of_classes):
         _add_penalties(report, of_classes)
     _add_stability(report, results, set(scores["representation"]))
-    is_shown = scores.index.isin(headline(scores).index) | (scores["penalty"] == WEIGHTED_RIDGE)
-    _add_scores(report, scores[is_shown])
+    _add_scores(report, shown)
     report.write(path)
+
+
+def _add_each_study(report: Report, scores: pd.DataFrame) -> None:
+    for study, rows in scores.groupby("study", sort=False):
+        metric = "mcc" if rows["mcc"].count() else "r"
+        spread = " Lines reach one standard deviation over the repeats." * bool(rows[f"{metric}_sd"].count())
+        report.figure(figures.one_study(rows, metric), f"The scores on {study}.{spread}")
 
 
 def _add_comparison(report: Report, scores: pd.DataFrame, differences: pd.DataFrame) -> None:
     report.section("Each representation against genes")
     for scheme, rows in headline(scores).groupby("scheme", sort=False):
-        if figure := figures.against_genes(rows):
+        if rows["study"].nunique() >= ENOUGH_STUDIES and (figure := figures.against_genes(rows)):
             hollow = (
                 " Hollow points have a permutation p above 0.05." if rows["p_value"].notna().any() else ""
             )
@@ -74,22 +87,23 @@ def _add_all_against_all(report: Report, comparisons: pd.DataFrame) -> None:
         return
     report.section("All against all")
     for (scheme, metric), rows in comparisons.groupby(["scheme", "metric"], sort=False):
+        star = " A star marks a corrected p of at most 0.05." * bool((rows["p_bonferroni"] <= 0.05).any())
         report.figure(
             figures.all_against_all(rows),
             f"{SCHEME_TITLES[scheme]}, as in the paper's Figure S9: the row's mean {TITLES[metric]} less the "
-            "column's. A star marks a corrected p of at most 0.05; comparisons.tsv has every test.",
+            f"column's, from comparisons.tsv.{star}",
         )
 
 
 def _add_penalties(report: Report, scores: pd.DataFrame) -> None:
     report.section("Penalties")
     means = scores.pivot_table("mcc", ["scheme", "representation"], "penalty", sort=False)
-    if figure := figures.penalty_effect(scores):
+    if scores["study"].nunique() >= ENOUGH_STUDIES and (figure := figures.penalty_effect(scores)):
         scheme = SCHEME_TITLES[scores["scheme"].iloc[0]]
         report.figure(figure, f"{scheme}: what a penalty gains, as in the paper's Figure 2.")
     report.table(
         means.round(3).reset_index(),
-        "Mean MCC over studies. Only the weighted ridge's includes those of three or more classes.",
+        "Mean MCC over studies. A study of three or more classes counts for the weighted ridge alone.",
         searchable=True,
     )
     tests = differences_between_penalties(scores)
@@ -107,12 +121,20 @@ def _add_stability(report: Report, results: Results, shown: set[str]) -> None:
     if not (figure := figures.stability(within, between)):
         return
     report.section("Stability of the lasso's selection")
-    report.figure(
-        figure,
-        "As in the paper's Figure 4: a point for each study, with the median and quartiles. The AUC of "
-        "proportion favours representations with few predictors; Nogueira's index corrects for that. For "
-        "PCA, c-ICA, LOL and CCA, the overlap is among the predictors that one study of the pair gave.",
+    report.text(
+        "The AUC of proportion favours representations with few predictors; Nogueira's index corrects for "
+        "that."
+        + " For PCA, c-ICA, LOL and CCA, the overlap is among the predictors that one study of the pair gave."
+        * bool(len(between))
     )
+    if len({*within["study"], *between["study"]}) >= ENOUGH_STUDIES:
+        report.figure(figure, "As in the paper's Figure 4: a point for each study, the median and quartiles.")
+    else:
+        for table, panel in ((within, "4A"), (between, "4B")):
+            if len(table):
+                report.table(table.round(3), f"The measures of the paper's Figure {panel}.")
+    if selection.empty:
+        return
     top = selection.groupby(["study", "representation"], sort=False).head(_TOP_PREDICTORS)
     rows = top.to_dict("records")
     labels = [": ".join(filter(None, [row["predictor"], row.get("name")])) for row in rows]

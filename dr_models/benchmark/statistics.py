@@ -14,6 +14,7 @@ from dr_models.benchmark.settings import TRANSFERS
 from dr_models.phenotype.index import GROUP_MARK
 from dr_models.phenotype.penalties import L1_RATIOS, SELECTED, WEIGHTED_RIDGE
 
+ENOUGH_STUDIES = 3  # for an interval, or a plot with a point for each
 _LEADS = ["mcc", "r"]  # of classes, and of a continuous outcome
 _TEST = ["n", "difference", "low", "high", "p_value"]
 
@@ -112,7 +113,10 @@ def differences_between_penalties(scores: pd.DataFrame) -> pd.DataFrame:
 
 
 def paired_test(differences: pd.Series) -> dict[str, float]:
-    """The mean, its 95% t interval and Wilcoxon's signed-rank p. Values that share an index count once."""
+    """The mean, its 95% t interval and Wilcoxon's signed-rank p. Values that share an index count once.
+
+    Two values give no interval, nor do more if it would be wider than the metric's whole range.
+    """
     values = differences.dropna().groupby(level=0).mean().to_numpy().round(12)
     test = dict.fromkeys(_TEST, np.nan) | {
         "n": len(values),
@@ -120,8 +124,9 @@ def paired_test(differences: pd.Series) -> dict[str, float]:
     }
     if len(values) > 1:
         margin = stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)
-        p_value = stats.wilcoxon(values[values != 0]).pvalue if values.any() else 1.0
-        test |= {"low": values.mean() - margin, "high": values.mean() + margin, "p_value": p_value}
+        test["p_value"] = stats.wilcoxon(values[values != 0]).pvalue if values.any() else 1.0
+        if len(values) >= ENOUGH_STUDIES and margin <= 1:
+            test |= {"low": values.mean() - margin, "high": values.mean() + margin}
     return test
 
 

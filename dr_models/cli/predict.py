@@ -53,7 +53,7 @@ def predict(
     from dr_models.analysis.predict.folder import load_predictor
     from dr_models.analysis.predict.predictor import SURVIVAL
     from dr_models.analysis.predict.report import prediction_report
-    from dr_models.analysis.predict.wording import in_words
+    from dr_models.analysis.predict.wording import on_new_samples
     from dr_models.data.sources import as_paths
     from dr_models.data.study import StudyReader
 
@@ -83,7 +83,7 @@ def predict(
     score_path.unlink(missing_ok=True)  # it belongs to the predictions that are being replaced
     if scores:
         write_json(score_path, scores)
-        echo(f"On {scores['n_scored']} new labelled samples: {in_words(scores)}.")
+        echo(on_new_samples(scores))
     write_table(output, table.round(8))
     report.write(report_path)
     log.info("Wrote the predictions for %d samples to %s, and %s.", len(table), output, report_path)

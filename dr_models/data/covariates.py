@@ -10,6 +10,8 @@ from dr_models.data.tables import to_numbers
 from dr_models.data.text import MISSING, NO_TEXT, is_number
 from dr_models.errors import UserError, examples
 
+_MOST_CODES = 5
+
 
 def column_names(given: Sequence[str] | str | None) -> list[str]:
     """From a list, or from "age,sex"."""
@@ -38,6 +40,11 @@ def as_numbers(column: pd.Series) -> np.ndarray | None:
         return None
     numbers = to_numbers(cells)
     return np.where(np.isfinite(numbers), numbers, np.nan)
+
+
+def is_measurement(numbers: np.ndarray | None) -> bool:
+    """Whether what `as_numbers` gave is a continuous variable. A few different numbers are groups' codes."""
+    return numbers is not None and len(np.unique(numbers[~np.isnan(numbers)])) > _MOST_CODES
 
 
 def covariate_matrix(annotations: pd.DataFrame, names: Sequence[str], source: object) -> pd.DataFrame:

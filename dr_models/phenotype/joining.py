@@ -20,7 +20,13 @@ from dr_models.data.study import Study, StudyReader, Trained
 from dr_models.data.text import made_unique
 from dr_models.errors import UserError, errors_in, examples
 from dr_models.phenotype.index import list_entries
-from dr_models.phenotype.studies import LabelledStudy, OutcomeOptions, as_labelled, read_labelled
+from dr_models.phenotype.studies import (
+    LabelledStudy,
+    OutcomeOptions,
+    as_labelled,
+    keep_labelled,
+    read_labelled,
+)
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +44,7 @@ def read_training(
     for name, part, its_options in parts:
         reader = StudyReader(part, its_options, trained, wanted.columns, one_of_many=True)
         with errors_in(name):
-            reader.keep(reader.labels != "")
+            keep_labelled(reader)
         studies[name] = study = reader.load()
         trained = trained or _Template(study)
     joined = _join(studies, group or " + ".join(studies), options.patient)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dr_models import checks
-from dr_models.data.covariates import as_numbers
+from dr_models.data.covariates import as_numbers, is_measurement, is_unknown
 from dr_models.data.labels import one_spelling
 from dr_models.data.options import StudyOptions
 from dr_models.data.sources import Source
@@ -17,12 +17,12 @@ from dr_models.data.study import Study, StudyReader, Trained
 from dr_models.errors import UserError, errors_in, examples
 from dr_models.phenotype.cohorts import Cohorts, find_cohorts
 from dr_models.phenotype.labels import Labels
+from dr_models.report.sentences import listed
 from dr_models.storage.cache import digest
 
 log = logging.getLogger(__name__)
 
 CLASSES, CONTINUOUS = "classes", "continuous"
-_MOST_NUMBERED_CLASSES = 10
 
 
 @dataclass(frozen=True)
@@ -87,11 +87,21 @@ def read_labelled(
     """The samples that have a label, and the genes that at least half of them have."""
     wanted = wanted or OutcomeOptions()
     reader = StudyReader(source, options, trained, wanted.columns)
-    reader.keep(reader.labels != "")
+    keep_labelled(reader)
     again = partial(read_labelled, source, options, name or reader.name, pair_id, wanted=wanted)
     study = reader.load()
     with errors_in(reader.described_by):
         return as_labelled(study, options, wanted, name, pair_id, again if reader.file.has_choices else None)
+
+
+def keep_labelled(reader: StudyReader) -> None:
+    """Leave out the samples without a label. "unknown" is a class only if asked for, or as one of two."""
+    reader.keep(reader.labels != "")
+    unknown = is_unknown(reader.labels)
+    if unknown.any() and not reader.options.classes and reader.labels[~unknown].nunique() > 1:
+        names = examples(reader.labels[unknown].unique())
+        log.info("%s: left out for the label %s: %d.", reader.name, names, unknown.sum())
+        reader.keep(~unknown)
 
 
 def as_labelled(
@@ -113,7 +123,7 @@ def as_labelled(
         raise UserError("no gene is measured in half of the labelled samples. Check the file.")
     patients = pd.factorize(study.patients[known])[0]
     cohorts = find_cohorts(annotations, Labels(y, patients), wanted.cohort)
-    sizes = " and ".join(f"{np.sum(y == at)} {label}" for at, label in enumerate(classes))
+    sizes = listed(f"{np.sum(y == at)} {label}" for at, label in enumerate(classes))
     outcome = sizes or f"a continuous outcome of {y.min():g} to {y.max():g} in {len(y)} samples"
     log.info("%s: %s from %d patients, %d genes.", name, outcome, patients.max() + 1, frame.shape[1])
     return LabelledStudy(
@@ -138,7 +148,7 @@ def _read_outcome(labels: pd.Series, outcome: str, name: str) -> tuple[np.ndarra
         raise UserError(
             f"a continuous outcome needs numbers, and the labels are {examples(labels.unique())}."
         )
-    if values is not None and (outcome == CONTINUOUS or _is_measurement(values[~np.isnan(values)])):
+    if values is not None and (outcome == CONTINUOUS or is_measurement(values)):
         if len(np.unique(values[~np.isnan(values)])) < 2:
             raise UserError("the outcome is the same in every sample. Name another column with --label.")
         return values, ()
@@ -151,9 +161,3 @@ def _read_outcome(labels: pd.Series, outcome: str, name: str) -> tuple[np.ndarra
             "Name another column with --label."
         )
     return y, classes
-
-
-def _is_measurement(values: np.ndarray) -> bool:
-    """A few whole numbers that each recur, such as grades, are classes."""
-    count = len(np.unique(values))
-    return count > 2 and (count > min(_MOST_NUMBERED_CLASSES, len(values) / 2) or bool((values % 1).any()))

@@ -1,5 +1,6 @@
 """The look of every figure, and the plots that several reports share."""
 
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,8 +9,11 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from dr_models.report.sentences import counted
+
 # The ten strong colours first, then their pale twins.
 COLOURS = [colormaps["tab20"](index) for index in (*range(0, 20, 2), *range(1, 20, 2))]
+KAPLAN_MEIER = "Kaplan-Meier curves with 95% bands; ticks mark censoring."
 
 
 def panels(columns: int = 1, rows: int = 1, height: float = 3.4) -> tuple[Figure, list[Axes]]:
@@ -40,17 +44,32 @@ def scatter_by_group(panel: Axes, points: np.ndarray, groups: Sequence[str] | np
 
 
 def kaplan_meier(time: np.ndarray, event: np.ndarray, groups: pd.Series, time_name: str) -> Figure:
-    """A curve for the `groups` of "high" and of "low" risk."""
+    """A curve for the `groups` of "high" and of "low" risk, with its 95% band and the numbers at risk."""
     from scipy import stats  # slow to import
 
-    figure, [panel] = panels(height=3.8)
-    for name, rows in groups.groupby(groups.to_numpy()).indices.items():
+    figure = Figure(figsize=(7, 4.4), layout="constrained")
+    panel, table = figure.subplots(2, sharex=True, height_ratios=[7, 1])
+    panel.set(xlabel=time_name, ylabel="Share without an event", xlim=(0, time.max() or 1), ylim=(0, 1.02))
+    ticks = [tick for tick in panel.get_xticks() if tick <= time.max()]
+    members = groups.groupby(groups.to_numpy()).indices
+    for row, (name, rows) in enumerate(members.items()):
         times, censored = time[rows], ~event[rows]
         curve = stats.ecdf(stats.CensoredData.right_censored(times, censored)).sf
-        colour = COLOURS[3 if name == "high" else 0]
-        label = f"{name} risk: {len(rows)} patients, {(~censored).sum()} events"
-        panel.step([0, *curve.quantiles], [1, *curve.probabilities], where="post", color=colour, label=label)
+        colour, steps = COLOURS[3 if name == "high" else 0], [0, *curve.quantiles]
+        label = f"{name} risk: {counted(len(rows), 'patient')}, {counted((~censored).sum(), 'event')}"
+        panel.step(steps, [1, *curve.probabilities], where="post", color=colour, label=label)
         panel.plot(times[censored], curve.evaluate(times[censored]), "|", color=colour, ms=6)
-    panel.set(xlabel=time_name, ylabel="Share without an event", xlim=0, ylim=(0, 1.02))
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # no band at 0 or at 1
+            band = [[1, *end.probabilities] for end in curve.confidence_interval(method="log-log")]
+        panel.fill_between(steps, *band, step="post", color=colour, alpha=0.15, lw=0)
+        for tick in ticks:
+            table.text(tick, row, (times >= tick).sum(), ha="center", va="center", color=colour)
+    panel.spines[["top", "right"]].set_visible(False)
+    panel.tick_params(labelbottom=True)
+    panel.set_xticks(ticks)
     panel.legend(frameon=False)
+    table.set(frame_on=False, ylim=(len(members) - 0.5, -0.5))
+    table.set_yticks(range(len(members)), list(members))
+    table.tick_params(length=0, labelbottom=False, pad=18)
+    table.set_title("Patients at risk", loc="left", fontsize=10)
     return figure

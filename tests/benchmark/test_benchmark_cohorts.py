@@ -46,7 +46,7 @@ def test_only_numbers_still_give_a_report(make_study, tmp_path):
     options = {"representations": ["gene", "pca"], "n_repeats": 1, "n_permutations": 0, "n_jobs": 1}
     scores = run_benchmark(frame, out=tmp_path, labels=frame.iloc[:, :5].sum(axis=1), **options)
     assert scores["r"].max() > 0.8
-    assert "mean Pearson" in (tmp_path / "report.html").read_text()
+    assert "s r 0." in (tmp_path / "report.html").read_text()
 
 
 def test_the_weighted_ridge_changes_nothing_for_the_papers_penalties(make_study):

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from dr_models.data.covariates import as_numbers, covariate_matrix, is_unknown
+from dr_models.data.covariates import as_numbers, covariate_matrix, is_measurement, is_unknown
 from dr_models.data.study import StudyReader
 from dr_models.errors import UserError, examples
 
-_MOST_CODES = 5  # more different numbers than this are a measurement, and no groups' codes
 _MOST_GROUPS = 50
 _CONTROL = re.compile(
     r"\b(control|ctrl|normal|healthy|untreated|vehicle|wild.?type|wt|baseline|before)\b", re.I
@@ -45,7 +44,7 @@ def read_design(reader: StudyReader, adjust: Sequence[str]) -> Design:
     _keep(reader, ~is_unknown(reader.labels) | bool(reader.options.classes), variable, notes)
     numbers = None if reader.options.classes else as_numbers(reader.labels.rename(variable))
     values = pd.Series(numbers, reader.samples, float, variable)
-    if is_continuous := values.nunique() > _MOST_CODES:
+    if is_continuous := is_measurement(numbers):
         _keep(reader, values.notna(), variable, notes)
     if (
         reader.file.is_collection

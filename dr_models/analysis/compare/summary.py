@@ -8,6 +8,7 @@ import pandas as pd
 from dr_models.analysis.compare.design import Design
 from dr_models.analysis.compare.statistics import Tests
 from dr_models.encoder.frozen import FrozenEncoder
+from dr_models.report.sentences import listed
 
 FDR = 0.05
 _LEAST_CORRELATION = 0.4
@@ -44,11 +45,11 @@ class Comparison:
     def finding(self) -> str:
         design, n_found = self.design, len(self.found)
         verb, what = (
-            ("differ", f"between {_listed(design.groups)}")
+            ("differ", f"between {listed(design.groups)}")
             if design.groups
             else ("change", f"with {design.variable}")
         )
-        adjusted = f", adjusted for {_listed(design.adjusted_for)}" if design.adjusted_for else ""
+        adjusted = f", adjusted for {listed(design.adjusted_for)}" if design.adjusted_for else ""
         return (
             f"{n_found or 'None'} of the {len(self.table)} programs {verb}{'s' * (n_found < 2)} "
             f"{what}{adjusted}, at a false discovery rate of {FDR:.0%}."
@@ -70,7 +71,3 @@ class Comparison:
             return f"It is {'higher' if rises else 'lower'} in {groups[1]} (FDR {row['fdr']:.1g})."
         high, low = next((a, b) for a in groups for b in groups if f"{a} - {b}" == row["contrast"])
         return f"It is highest in {high} and lowest in {low} (FDR {row['fdr']:.1g})."
-
-
-def _listed(words: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))

@@ -11,6 +11,7 @@ from dr_models.analysis.predict.features import Features, restore_level
 from dr_models.analysis.predict.guards import Profile, check_share, check_tissue
 from dr_models.analysis.predict.threshold import Prevalence, shift_by_prevalence, shift_by_reference
 from dr_models.analysis.predict.tissues import Ranges, other_tissue, training_ranges
+from dr_models.data.covariates import is_unknown
 from dr_models.data.coverage import MIN_COVERAGE
 from dr_models.data.fingerprints import fingerprint
 from dr_models.data.genes import align_genes
@@ -22,6 +23,7 @@ from dr_models.errors import UserError, examples
 from dr_models.numerics.linear import LinearModel, by_class, probabilities
 from dr_models.phenotype.metrics import predicted_class
 from dr_models.phenotype.studies import CLASSES, CONTINUOUS
+from dr_models.report.sentences import listed
 
 SURVIVAL = "survival"
 RISK_GROUPS = ("low", "high")
@@ -151,10 +153,11 @@ class Predictor:
             return to_numbers(labels.rename("label"))
         labels = labels.astype(object).where(labels.notna(), "").astype(str)
         folded, places = labels.str.casefold(), {name.casefold(): at for at, name in enumerate(self.classes)}
+        folded = folded.mask(is_unknown(labels) & ~folded.isin(list(places)), "")
         if not folded.isin([*places, ""]).all():
             raise UserError(
                 f"{source} gives the samples {examples(filter(None, labels.unique()))}, and the predictor "
-                f"knows {' and '.join(self.classes)}. Rename labels with --merge, or leave the other samples "
+                f"knows {listed(self.classes)}. Rename labels with --merge, or leave the other samples "
                 "out with --classes."
             )
         return folded.map(places).to_numpy(float)

@@ -9,16 +9,18 @@ from dr_models.analysis.predict import figures
 from dr_models.analysis.predict.apply import outcome_in, sample_cautions, scored_rows
 from dr_models.analysis.predict.drivers import favoured
 from dr_models.analysis.predict.predictor import SURVIVAL, Predictor
-from dr_models.analysis.predict.wording import cautions, findings, in_words
+from dr_models.analysis.predict.wording import calls, cautions, findings, in_words, on_new_samples
 from dr_models.phenotype.folds import LEAVE_ONE_OUT
 from dr_models.phenotype.labels import varies
 from dr_models.phenotype.metrics import TITLES, confusion, predicted_class
 from dr_models.phenotype.penalties import WEIGHTED_RIDGE
-from dr_models.phenotype.studies import CLASSES
-from dr_models.report.figures import kaplan_meier
+from dr_models.phenotype.studies import CLASSES, CONTINUOUS
+from dr_models.report.figures import KAPLAN_MEIER, kaplan_meier
 from dr_models.report.page import Report
+from dr_models.report.sentences import counted
 
 _LISTED_DRIVERS, _LISTED_SAMPLES = 30, 1000
+_CORRECTIONS = {CLASSES: "--reference or --prevalence", CONTINUOUS: "--reference", SURVIVAL: "--prevalence"}
 
 
 def fit_report(predictor: Predictor, held_out: pd.DataFrame) -> Report:
@@ -31,11 +33,11 @@ def fit_report(predictor: Predictor, held_out: pd.DataFrame) -> Report:
         f"A predictor from {summary['study']}",
         f"{sizes or 'A continuous outcome'}; {summary['n_patients']} patients; {_described(predictor)}",
     )
-    for caution in cautions(summary):
-        report.warning(caution)
-    report.section("Scores on held-out samples")
+    report.section("What was found")
     for sentence in findings(summary):
         report.text(sentence)
+    for caution in cautions(summary):
+        report.warning(caution)
     if summary["scheme"] != LEAVE_ONE_OUT:
         report.text("This holds for more samples of the same study. Expect less on another cohort.")
     _add_performance(report, predictor, held_out)
@@ -56,22 +58,25 @@ def prediction_report(
     """`threshold` says how it was set for this cohort, if it was."""
     summary = predictor.summary
     report = Report(
-        f"Predictions for {study}", f"{len(table)} samples; {_described(predictor)}, from {summary['study']}"
+        f"Predictions for {study}",
+        f"{counted(len(table), 'sample')}; {_described(predictor)}, from {summary['study']}",
     )
+    report.section("What was found")
+    report.text(calls(predictor, table))
+    if scores is not None:
+        report.text(on_new_samples(scores))
+        report.text(f"In training, the cross-validation gave {in_words(summary['cross_validation'])}.")
     for caution in sample_cautions(table):
         report.warning(caution)
     if n_foreign := (table["other_tissue"] != "").sum():
-        report.warning(f"{n_foreign} samples seem to be of another tissue; see the column other_tissue.")
+        report.warning(f"The column other_tissue marks {counted(n_foreign, 'sample')} as of another tissue.")
     report.text(
-        f"The threshold was moved for this cohort, by {threshold}."
+        f"The scores were shifted to suit this cohort, by {threshold}."
         if threshold
-        else "The threshold is the training study's. Another platform shifts every score alike, which keeps "
-        "the ranking but can put most samples on one side: --reference or --prevalence corrects that."
+        else "Another platform shifts every score alike, which keeps the ranking but can put most samples on "
+        f"one side. {_CORRECTIONS[predictor.outcome]} corrects that."
     )
     if scores is not None:
-        report.section("Scores")
-        report.text(f"On {scores['n_scored']} new labelled samples: {in_words(scores)}.")
-        report.text(f"In training, the cross-validation gave {in_words(summary['cross_validation'])}.")
         _add_performance(report, predictor, scored_rows(table))
     _add_samples(report, predictor, table)
     _add_drivers(report, predictor)
@@ -91,7 +96,7 @@ def _add_performance(report: Report, predictor: Predictor, table: pd.DataFrame) 
         curves = kaplan_meier(
             table["time"].to_numpy(), table["event"].to_numpy() == 1, table["predicted"], "Time"
         )
-        report.figure(curves, "Kaplan-Meier curves of the predicted risk groups; ticks mark censoring.")
+        report.figure(curves, f"The predicted risk groups. {KAPLAN_MEIER}")
         return
     y, prediction, classes = outcome_in(table, predictor), predictor.prediction_in(table), predictor.classes
     if not classes:
@@ -115,11 +120,6 @@ def _add_performance(report: Report, predictor: Predictor, table: pd.DataFrame) 
 
 def _add_samples(report: Report, predictor: Predictor, table: pd.DataFrame) -> None:
     report.section("Predictions")
-    if predictor.classes:
-        counts = table["predicted"].value_counts()
-        report.text(
-            "Called: " + ", ".join(f"{counts.get(name, 0)} {name}" for name in predictor.classes) + "."
-        )
     values = predictor.prediction_in(table)
     if predictor.outcome != CLASSES:
         title = "Log hazard ratio" if predictor.classes else "Predicted value"

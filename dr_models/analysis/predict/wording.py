@@ -3,8 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
+import pandas as pd
+
+from dr_models.analysis.predict.predictor import SURVIVAL, Predictor
 from dr_models.phenotype.folds import LEAVE_ONE_OUT
 from dr_models.phenotype.metrics import TITLES
+from dr_models.report.sentences import counted, listed
 
 _SHOWN = ("mcc", "auroc", "one_minus_brier", "accuracy", "r", "r2", "rmse", "concordance")
 
@@ -15,24 +19,40 @@ def in_words(scores: Mapping[str, Any]) -> str:
 
 def findings(summary: Mapping[str, Any]) -> list[str]:
     """The headline score first."""
-    score, cohorts = in_words(summary["cross_validation"]), summary.get("cohorts", {})
-    sentences = [f"Cross-validated on {summary['n_samples']} samples: {score}."]
-    if summary.get("scheme") == LEAVE_ONE_OUT:
-        sentences = [
-            f"Cross-validated on {summary['n_samples']} samples, across the {len(cohorts['each'])} cohorts "
-            f"of the column '{cohorts['column']}': {score}.",
-            f"With folds that mix those cohorts: {in_words(cohorts['within'])}.",
-        ]
+    scores, cohorts, where = summary["cross_validation"], summary.get("cohorts", {}), ""
+    if is_across := summary.get("scheme") == LEAVE_ONE_OUT:
+        where = f" across the {len(cohorts['each'])} cohorts of the column '{cohorts['column']}',"
+    sentences = [
+        f"Cross-validated on {summary['n_samples']} samples{where or ','} the predictor scores "
+        f"{in_words(scores)}."
+    ]
+    if is_across:
+        sentences.append(f"With folds that mix those cohorts, it scores {in_words(cohorts['within'])}.")
     if adjusted := summary.get("adjusted"):
         gain = adjusted["gain"]
         doubt = "" if gain["low"] > 0 else ", which is no clear gain"
         sentences += [
-            f"The covariates ({', '.join(adjusted['columns'])}) alone: {in_words(adjusted['covariates'])}.",
-            f"With expression: {in_words(adjusted['both'])}.",
-            f"Expression adds {gain['difference']:+.3f} to {TITLES[gain['metric']]} (95% interval "
+            f"A model of {listed(adjusted['columns'])} alone scores {in_words(adjusted['covariates'])}.",
+            f"With expression added, it scores {in_words(adjusted['both'])}.",
+            f"Expression changes {TITLES[gain['metric']]} by {gain['difference']:+.3f} (95% interval "
             f"{gain['low']:+.3f} to {gain['high']:+.3f}){doubt}.",
         ]
     return sentences
+
+
+def calls(predictor: Predictor, table: pd.DataFrame) -> str:
+    """What was predicted for these samples."""
+    predicted = table["predicted"]
+    if not predictor.classes:
+        return f"The predictions run from {predicted.min():.4g} to {predicted.max():.4g}."
+    risk = " risk" * (predictor.outcome == SURVIVAL)
+    each = listed(f"{(predicted == name).sum()} {name}{risk}" for name in predictor.classes)
+    return f"Of {counted(len(table), 'sample')}, the predictor calls {each}."
+
+
+def on_new_samples(scores: Mapping[str, Any]) -> str:
+    samples = counted(scores["n_scored"], "new labelled sample")
+    return f"The predictor was scored on {samples}: {in_words(scores)}."
 
 
 def cautions(summary: Mapping[str, Any]) -> list[str]:

@@ -33,6 +33,7 @@ class Cohort:
     probes: dict[str, str]
     encoder: FrozenEncoder | None
     covariates: pd.DataFrame | None  # patients x terms
+    adjusted_for: Sequence[str]  # the annotations behind them
 
     @property
     def noun(self) -> str:
@@ -84,7 +85,7 @@ def read_cohort(
         covariates = by_sample.groupby(rows.to_numpy()).mean()
     log2 = study.expression.loc[rows.index]
     return Cohort(
-        reader.path, features, outcome, rows, columns, notes, log2, study.probes, frozen, covariates
+        reader.path, features, outcome, rows, columns, notes, log2, study.probes, frozen, covariates, adjust
     )
 
 

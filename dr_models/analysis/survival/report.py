@@ -1,18 +1,48 @@
 """The sections of the survival reports."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
 from dr_models.analysis.survival.summary import total_variance
-from dr_models.analysis.survival.validation import LINEAR, Results
-from dr_models.report.figures import COLOURS, kaplan_meier, panels
+from dr_models.analysis.survival.validation import LINEAR, SHUFFLED, Results
+from dr_models.report.figures import COLOURS, KAPLAN_MEIER, kaplan_meier, panels
 from dr_models.report.page import Report
+from dr_models.report.sentences import listed
 
 _MODELS = {"cox": "Cox model", "forest": "random survival forest"}
 _LISTED_GENES = 200
+
+
+def add_findings(
+    report: Report, tables: Mapping[str, pd.DataFrame], adjusted_for: Sequence[str] = ()
+) -> None:
+    report.section("What was found")
+    for sentence in findings(tables, adjusted_for):
+        report.text(sentence)
+
+
+def findings(tables: Mapping[str, pd.DataFrame], adjusted_for: Sequence[str] = ()) -> list[str]:
+    errors = tables["summary"].query("model == 'cox'").set_index("method")["error"]
+    sentences = [
+        f"On held-out patients, a Cox model on supervised principal components has a concordance (Harrell's "
+        f"C) of {1 - errors[LINEAR]:.3f}, where 0.5 is chance."
+    ]
+    if SHUFFLED in errors:
+        test = tables["comparison"].set_index(["measure", "method"]).loc["cox error", SHUFFLED]
+        verdict = "is clearly better" if test["ci_low"] > 0 else "is not clearly better"
+        sentences.append(f"That {verdict} than the {1 - errors[SHUFFLED]:.3f} of shuffled outcomes.")
+    if adjusted_for:
+        both = tables["covariates"].iloc[0]
+        interval = f" (95% interval {-both['ci_high']:+.3f} to {-both['ci_low']:+.3f})" * pd.notna(both["p"])
+        sentences.append(
+            f"A Cox model on {listed(adjusted_for)} alone has {1 - both['covariates_error']:.3f}. Adding "
+            f"expression changes that by {-both['difference']:+.3f}{interval}"
+            f"{'' if both['ci_high'] < 0 else ', which is no clear gain'}."
+        )
+    return sentences
 
 
 def add_errors(report: Report, results: Results, summary: pd.DataFrame) -> None:
@@ -45,23 +75,12 @@ def add_comparison(report: Report, comparison: pd.DataFrame, test: str) -> None:
     )
 
 
-def add_covariates(report: Report, comparison: pd.DataFrame, terms: Sequence[str]) -> str:
-    """Returns the verdict."""
-    both = comparison.iloc[0]
-    interval = (
-        "" if pd.isna(both["p"]) else f" (95% interval {both['ci_low']:+.3f} to {both['ci_high']:+.3f})"
-    )
-    verdict = (
-        f"The covariates ({', '.join(terms)}) alone have a test error of {both['covariates_error']:.3f}. "
-        f"Expression changes it by {both['difference']:+.3f}{interval}"
-        f"{'' if both['ci_high'] < 0 else ', which is no clear gain'}."
-    )
+def add_covariates(report: Report, comparison: pd.DataFrame) -> None:
     report.section("What expression adds to the covariates")
-    report.text(verdict)
     report.table(
-        _readable(comparison), "Cox models on the same splits. A negative difference favours expression."
+        _readable(comparison),
+        "The errors of Cox models on the same splits. A negative difference favours expression.",
     )
-    return verdict
 
 
 def add_components(report: Report, results: Results) -> None:
@@ -84,8 +103,8 @@ def add_risk_groups(report: Report, patients: pd.DataFrame, by_split: pd.DataFra
         kaplan_meier(
             patients["time"].to_numpy(), patients["event"].to_numpy() == 1, patients["risk_group"], time_name
         ),
-        "Kaplan-Meier curves; ticks mark censoring. A patient is at high risk if, on average over the splits "
-        "that tested it, the Cox model on supervised components put it above the training rows' median.",
+        f"{KAPLAN_MEIER} Patients are at high risk if, on average over the splits that tested them, the Cox "
+        "model on supervised components put them above the training rows' median.",
     )
     if len(ratios := by_split["hazard_ratio"].dropna()):
         report.text(

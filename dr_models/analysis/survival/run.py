@@ -1,6 +1,7 @@
 """The `survival` and `survival-simulation` workflows."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -45,20 +46,12 @@ def run_survival(cohort: Cohort, splits: int | Path, settings: SurvivalSettings,
     log.info(subtitle)
     for note in cohort.notes:
         log.info(note)
-        report.text(note)
 
-    settings = _settle(settings, report)
-    covariates = cohort.covariates
-    results = validate(
-        features.to_numpy(float),
-        outcome,
-        masks,
-        settings,
-        None if covariates is None else covariates.to_numpy(),
-    )
-    test = "a paired t-test, widened because the splits share samples (Nadeau and Bengio 2003)"
-    risks = summary.describe_patients(outcome, results)
-    tables = _add_methods(report, results, overlap := (1 - share) / share, test) | {
+    settings, warning = with_available_models(settings)
+    covariates = None if cohort.covariates is None else cohort.covariates.to_numpy()
+    results = validate(features.to_numpy(float), outcome, masks, settings, covariates)
+    overlap, risks = (1 - share) / share, summary.describe_patients(outcome, results)
+    tables = _method_tables(results, overlap) | {
         "genes": summary.describe_genes(features, outcome, results),
         "risk_groups": cohort.patient_rows.to_frame("row")
         .join(risks, on="row", how="inner")
@@ -66,17 +59,24 @@ def run_survival(cohort: Cohort, splits: int | Path, settings: SurvivalSettings,
         .reset_index(names="sample"),
         "hazard_ratios": summary.compare_risk_groups(outcome, results),
     }
-    if covariates is not None:
+    if cohort.adjusted_for:
         tables["covariates"] = summary.compare_with_covariates(results, overlap)
-        log.info(sections.add_covariates(report, tables["covariates"], list(covariates)))
+
+    sections.add_findings(report, tables, cohort.adjusted_for)
     sections.add_risk_groups(report, risks, tables["hazard_ratios"], cohort.columns.time)
+    if cohort.adjusted_for:
+        sections.add_covariates(report, tables["covariates"])
     sections.add_genes(report, tables["genes"], noun)
+    test = "a paired t-test, widened because the splits share samples (Nadeau and Bengio 2003)"
+    _add_methods(report, results, tables, test)
+    _add_settings(report, settings, warning, cohort.notes)
+
     error = tables["summary"].set_index(["method", "model"])["error"][LINEAR, "cox"]
     files = {f"{name}.tsv": table for name, table in tables.items()}
     save_predictor(fit_risk_model(cohort, settings, float(error)), out, None, report, files)
-    if covariates is None:
+    if not cohort.adjusted_for:
         (out / "covariates.tsv").unlink(missing_ok=True)  # an earlier run's
-    _announce(tables, out)
+    _announce(tables, out, cohort.adjusted_for)
 
 
 def run_simulation(
@@ -86,15 +86,25 @@ def run_simulation(
         "Survival analysis of simulated studies",
         f"{n_replicates:,} studies of {n_samples:,} subjects and {n_genes:,} genes, each split once, 70/30",
     )
-    settings = _settle(replace(settings, baselines=False), report)
+    settings, warning = with_available_models(replace(settings, baselines=False))
     tasks = [(n_samples, n_genes, number, settings) for number in range(1, n_replicates + 1)]
     results = gather(validate_replicate, tasks, settings.jobs)
-    _write(report, _add_methods(report, results, 0, "a paired t-test over the independent studies"), out)
+    tables = _method_tables(results, 0)
+    sections.add_findings(report, tables)
+    _add_methods(report, results, tables, "a paired t-test over the independent studies")
+    _add_settings(report, settings, warning)
+    for name, table in tables.items():
+        write_table(out / f"{name}.tsv", table)
+    report.write(out / "report.html")
+    _announce(tables, out)
 
 
-def _settle(settings: SurvivalSettings, report: Report) -> SurvivalSettings:
-    """The settings that can be met here, which the report then states."""
-    settings, warning = with_available_models(settings)
+def _add_settings(
+    report: Report, settings: SurvivalSettings, warning: str, notes: Sequence[str] = ()
+) -> None:
+    report.section("How it was done")
+    for note in notes:
+        report.text(note)
     if warning:
         report.warning(warning)
     rules = [
@@ -109,29 +119,23 @@ def _settle(settings: SurvivalSettings, report: Report) -> SurvivalSettings:
         f"Genes are screened by the Cox Wald statistic ({rule}), then reduced to at most "
         f"{settings.n_components} components by PCA or Kramer's network.{trees} The seed is {settings.seed}."
     )
-    return settings
 
 
-def _add_methods(report: Report, results: Results, overlap: float, test: str) -> dict[str, pd.DataFrame]:
-    """Add the sections that compare the methods, and return their tables."""
-    tables = {
+def _method_tables(results: Results, overlap: float) -> dict[str, pd.DataFrame]:
+    return {
         "summary": summary.summarise_errors(results),
         "comparison": summary.compare_methods(results, overlap),
         "errors": results.errors.set_index("split").reset_index(),
         "components": results.components.set_index(["split", "method"]).reset_index(),
     }
+
+
+def _add_methods(report: Report, results: Results, tables: dict[str, pd.DataFrame], test: str) -> None:
     sections.add_errors(report, results, tables["summary"])
     sections.add_comparison(report, tables["comparison"], test)
     sections.add_components(report, results)
-    return tables
 
 
-def _write(report: Report, tables: dict[str, pd.DataFrame], out: Path) -> None:
-    for name, table in tables.items():
-        write_table(out / f"{name}.tsv", table)
-    report.write(out / "report.html")
-    _announce(tables, out)
-
-
-def _announce(tables: dict[str, pd.DataFrame], out: Path) -> None:
-    log.info("%s\nWrote %s", tables["summary"].round(3).to_string(index=False), out / "report.html")
+def _announce(tables: dict[str, pd.DataFrame], out: Path, adjusted_for: Sequence[str] = ()) -> None:
+    errors, found = tables["summary"].round(3).to_string(index=False), sections.findings(tables, adjusted_for)
+    log.info("%s\n%s\nWrote %s", errors, " ".join(found), out / "report.html")
