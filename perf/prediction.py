@@ -7,7 +7,8 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import permutations
+from functools import partial
+from itertools import pairwise, permutations, product
 from pathlib import Path
 
 import h5py
@@ -32,7 +33,7 @@ from dr_models.phenotype.labels import Labels
 from dr_models.phenotype.metrics import score
 from dr_models.phenotype.penalties import L1_RATIOS, WEIGHTED_RIDGE
 from dr_models.phenotype.ridge import fit_weighted_ridge
-from dr_models.phenotype.studies import LabelledStudy, read_labelled
+from dr_models.phenotype.studies import LabelledStudy, OutcomeOptions, read_labelled
 
 DATA, HOME = SHARED / "data", WORK / "prediction"
 GROUPS = DATA / "cohorts" / "groups.tsv"
@@ -107,7 +108,8 @@ def weighted_ridge(x: np.ndarray, labels: Labels, new: np.ndarray, rng: np.rando
     return by_class(fit_weighted_ridge(x, np.arange(len(x)), labels, rng).probability(new))
 
 
-METHODS = (weighted_ridge, linear_svm, random_forest, shrunken_centroids)
+PEERS = (linear_svm, random_forest, shrunken_centroids)
+Splits = list[tuple[np.ndarray, np.ndarray]]
 
 
 def scored(y: np.ndarray, scores: np.ndarray) -> dict[str, float]:
@@ -117,30 +119,35 @@ def scored(y: np.ndarray, scores: np.ndarray) -> dict[str, float]:
     return score(y, probability[:, 1] if scores.shape[1] == 2 else probability)
 
 
-def on_folds(
-    study: LabelledStudy, splits: list[tuple[np.ndarray, np.ndarray]]
-) -> dict[str, dict[str, float]]:
-    x, labels = harmonise(study.expression.to_numpy(), "sample"), Labels(study.y, study.patients)
-    found, rng = {}, np.random.default_rng(0)
-    for method in METHODS:
+def on_folds(name: str, x: np.ndarray, labels: Labels, splits: Splits) -> dict[str, dict[str, float]]:
+    """Each method's scores. Those of the peers are slow, and so are kept under this `name`."""
+
+    def run(method) -> dict[str, float]:
+        rng = np.random.default_rng(0)
         scores = [method(x[train], labels.take(train), x[test], rng) for train, test in splits]
-        found[method.__name__] = scored(
-            np.concatenate([study.y[test] for _, test in splits]), np.vstack(scores)
-        )
-    return found
+        return scored(np.concatenate([labels.y[test] for _, test in splits]), np.vstack(scores))
+
+    return {"weighted_ridge": run(weighted_ridge)} | {
+        each.__name__: remembered(f"{name} {each.__name__}", partial(run, each)) for each in PEERS
+    }
 
 
-def pairs() -> Iterator[tuple[LabelledStudy, LabelledStudy, np.ndarray, np.ndarray]]:
-    """Every direction within the groups of two classes, and both sides' values on their shared genes."""
+def on_study(study: LabelledStudy, scheme: str) -> tuple[np.ndarray, Labels, Splits]:
+    x = harmonise(study.expression.to_numpy(), "sample")
+    splits = outer_splits(scheme, study.y, study.patients, np.random.default_rng(0))
+    return x, Labels(study.y, study.patients), splits
+
+
+def pairs(every: bool = True) -> Iterator[tuple[LabelledStudy, LabelledStudy, np.ndarray, np.ndarray]]:
+    """In the groups of two classes: every direction, or each study to the next; with their shared genes."""
     groups = defaultdict(list)
     for study in read_index(GROUPS).studies:
         groups[study.pair_id].append(study)
-    for pair in (
-        pair for group in groups.values() if len(group[0].classes) == 2 for pair in permutations(group, 2)
-    ):
-        frames = [study.expression for study in pair]
-        values = make_predictors(Representation("gene", "gene"), frames, BenchmarkSettings(), "sample").values
-        yield *pair, *map(np.ascontiguousarray, values)
+    for group in (group for group in groups.values() if len(group[0].classes) == 2):
+        for pair in permutations(group, 2) if every else pairwise([*group, group[0]]):
+            frames = [study.expression for study in pair]
+            made = make_predictors(Representation("gene", "gene"), frames, BenchmarkSettings(), "sample")
+            yield *pair, *map(np.ascontiguousarray, made.values)
 
 
 def remembered(name: str, compute) -> dict:
@@ -176,39 +183,32 @@ def print_peers(title: str, results: list[tuple[str, str, dict]]) -> None:
 
 def peers() -> None:
     results = []
-    for study in (
-        s for folder in ("cohorts", "studies") for s in read_index(DATA / folder / "index.tsv").studies
-    ):
-        for scheme in ("train90", "train20") if len(study.classes) == 2 else ():
-            splits = outer_splits(scheme, study.y, study.patients, np.random.default_rng(0))
+    for train, test, x, new in pairs(every=False):
+        labels = Labels(np.append(train.y, test.y), np.append(train.patients, test.patients))
+        splits = [(np.arange(len(x)), len(x) + np.arange(len(new)))]
+        name = f"{train.id} {test.id}".replace(":", " ")
+        results.append(("pair", train.pair_id, on_folds(name, np.vstack([x, new]), labels, splits)))
+    for folder, scheme in product(("cohorts", "studies"), ("train90", "train20")):
+        for study in read_index(DATA / folder / "index.tsv").studies:
             with suppress(UserError):
                 check_class_sizes(scheme, study.y, study.patients, study.classes)
-                results.append(
-                    (scheme, study.id, remembered(f"{study.id} {scheme}", lambda: on_folds(study, splits)))
-                )
-    for train, test, x, new in pairs():
-        labels, rng = Labels(train.y, train.patients), np.random.default_rng(0)
-        name = f"{train.id} {test.id}".replace(":", " ")
-        found = remembered(
-            name, lambda: {m.__name__: scored(test.y, m(x, labels, new, rng)) for m in METHODS}
-        )
-        results.append(("pair", train.pair_id, found))
+                if len(study.classes) == 2:
+                    found = on_folds(f"{study.id} {scheme}", *on_study(study, scheme))
+                    results.append((scheme, study.id, found))
     print_peers("Two classes, on the same folds", results)
 
 
-def glmnet(study: LabelledStudy, splits: list[tuple[np.ndarray, np.ndarray]]) -> dict[str, float]:
-    HOME.mkdir(exist_ok=True)
-    harmonise(study.expression.to_numpy(), "sample").tofile(HOME / "x.bin")
-    folds = np.zeros((len(study.y), len(splits)), int)
+def glmnet(x: np.ndarray, labels: Labels, splits: Splits) -> dict[str, float]:
+    x.tofile(HOME / "x.bin")
+    folds = np.zeros((len(x), len(splits)), int)
     for column, (train, _) in enumerate(splits):
-        inner = stratified_splits(study.y[train], study.patients[train], 5, np.random.default_rng(0))
+        inner = stratified_splits(labels.y[train], labels.patients[train], 5, np.random.default_rng(0))
         for number, (_, held_out) in enumerate(inner, 1):
             folds[train[held_out], column] = number
-    pd.concat([pd.Series(study.y, name="y"), pd.DataFrame(folds)], axis=1).to_csv(
-        HOME / "rows.csv", index=False
-    )
+    rows = pd.concat([pd.Series(labels.y, name="y"), pd.DataFrame(folds)], axis=1)
+    rows.to_csv(HOME / "rows.csv", index=False)
     subprocess.run(["Rscript", ROOT / "perf" / "peers" / "glmnet_multinomial.R", HOME], check=True)
-    return scored(study.y, np.loadtxt(HOME / "found.txt"))
+    return scored(labels.y, np.loadtxt(HOME / "found.txt"))
 
 
 def many_classes() -> None:
@@ -216,11 +216,10 @@ def many_classes() -> None:
     results = []
     for folder, columns in MANY_CLASSES.items():
         for name, column in columns.items():
-            study = read_labelled(DATA / folder / f"{name}.h5", StudyOptions(label=column))
-            splits = outer_splits("train90", study.y, study.patients, np.random.default_rng(0))
-            found = remembered(
-                f"{name} classes", lambda: on_folds(study, splits) | {"glmnet": glmnet(study, splits)}
-            )
+            options, wanted = StudyOptions(label=column), OutcomeOptions(cohort="none")
+            problem = on_study(read_labelled(DATA / folder / f"{name}.h5", options, wanted=wanted), "train90")
+            found = on_folds(f"{name} classes", *problem)
+            found["glmnet"] = remembered(f"{name} classes glmnet", partial(glmnet, *problem))
             results.append(("train90", name, found))
     print_peers("Three or more classes, on the same folds", results)
 
@@ -281,7 +280,6 @@ def simulated(n_samples: int, suffix: str) -> str:
     """20,000 genes, of which 100 differ between two classes."""
     path, rng = HOME / f"simulated-{n_samples}{suffix}", np.random.default_rng(0)
     if not path.exists():
-        HOME.mkdir(exist_ok=True)
         samples, genes = [f"s{row}" for row in range(n_samples)], [f"GENE{gene}" for gene in range(20_000)]
         y = np.arange(n_samples) % 2
         x = rng.standard_normal((n_samples, len(genes)), np.float32) / 2 + rng.normal(
@@ -319,4 +317,5 @@ def speed() -> None:
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
+    HOME.mkdir(parents=True, exist_ok=True)
     run_parts(against_selected, peers, many_classes, new_cohort, tissues, speed)

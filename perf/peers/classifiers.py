@@ -42,7 +42,7 @@ def linear_svm(x: np.ndarray, labels: Labels, new: np.ndarray, rng: np.random.Ge
 
 
 def random_forest(x: np.ndarray, labels: Labels, new: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    forest = RandomForestClassifier(300, class_weight="balanced_subsample", random_state=rng.integers(2**31))
+    forest = RandomForestClassifier(200, class_weight="balanced_subsample", random_state=rng.integers(2**31))
     return forest.fit(x, labels.y).predict_proba(new)
 
 

@@ -9,7 +9,9 @@ for (folds in rows[-1]) {
   train <- folds > 0
   weights <- 1 / tabulate(rows$y[train] + 1)[rows$y[train] + 1]  # equal classes, as ours has them
   fit <- suppressWarnings(
-    cv.glmnet(x[train, ], factor(rows$y[train]), weights, family = "multinomial", foldid = folds[train])
+    cv.glmnet(
+      x[train, ], factor(rows$y[train]), weights, family = "multinomial", foldid = folds[train], nlambda = 25
+    )
   )
   found[!train, ] <- predict(fit, x[!train, , drop = FALSE], s = "lambda.min", type = "response")[, , 1]
 }

@@ -51,7 +51,7 @@ def read_gene_sets(
             f"{path}: no set has {min_size} to {max_size} of the encoder's genes; they have {min(sizes)} to "
             f"{max(sizes)}. Check the kind of gene id, or widen --min-size and --max-size."
         )
-    message = "%s: %d of the %d sets have %d to %d of the encoder's genes, and are tested."
+    message = "%s: %d of the %d sets have %d to %d of the model's genes, and are tested."
     log.info(message, path, len(kept), len(listed), min_size, max_size)
     starts = np.cumsum([0, *map(len, kept.values())])
     content = (np.ones(starts[-1], np.int32), np.concatenate(list(kept.values())), starts)

@@ -139,7 +139,8 @@ def _add_drivers(report: Report, predictor: Predictor) -> None:
     sides = [favoured(predictor, effect > 0, row) for effect, row in zip(table["per_sd"], rows, strict=True)]
     report.table(
         pd.DataFrame({"feature": table["feature"], "a high value favours": sides, "per SD": table["per_sd"]}),
-        "The features that move the score most over one standard deviation; coefficients.tsv has all.",
+        "The features that move the score most over one standard deviation, with the others held fixed; "
+        "coefficients.tsv has all. A feature that corrects for others can point the other way on its own.",
     )
     if sets := predictor.summary.get("gene_sets"):
         report.table(
