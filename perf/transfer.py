@@ -212,7 +212,9 @@ def prediction() -> None:
     for scheme, both in means.groupby("scheme"):
         for half, table in {"confirm": both.xs("confirm", level="half"), "both": both}.items():
             gains = {kind: with_interval(table[kind] - table["gene"]) for kind in ("programs", "ae")}
-            rows.append({"scheme": scheme, "half": half, "n": len(table), "genes": table["gene"].mean(), **gains})
+            rows.append(
+                {"scheme": scheme, "half": half, "n": len(table), "genes": table["gene"].mean(), **gains}
+            )
     print_table("MCC of the genes, and each encoder's less that", rows)
 
 

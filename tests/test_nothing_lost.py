@@ -76,7 +76,7 @@ def test_other_peoples_files_are_not_replaced(tmp_path, name):
 def test_an_interrupted_overwrite_leaves_the_earlier_predictor(tmp_path, monkeypatch, failing):
     fit_predictor(study(1), folder := tmp_path / "p", **QUICK)
     before, write, calls = (
-        {file: file.read_bytes() for file in folder.iterdir()},
+        {file: file.read_bytes() for file in folder.rglob("*.*")},
         Path.write_bytes,
         iter(range(9)),
     )
@@ -89,9 +89,9 @@ def test_an_interrupted_overwrite_leaves_the_earlier_predictor(tmp_path, monkeyp
     monkeypatch.setattr(Path, "write_bytes", interrupted)
     with pytest.raises(KeyboardInterrupt):
         fit_predictor(study(2), folder, overwrite=True, **QUICK)
-    assert {file: file.read_bytes() for file in folder.iterdir()} == before and list(tmp_path.iterdir()) == [
-        folder
-    ]
+    assert {file: file.read_bytes() for file in folder.rglob("*.*")} == before and list(
+        tmp_path.iterdir()
+    ) == [folder]
 
 
 @pytest.mark.parametrize("failing", [0, 1, 4, 7, None])

@@ -74,8 +74,14 @@ def one_study(scores: pd.DataFrame, metric: str) -> Figure:
         for penalty, rows in part.groupby("penalty", sort=False):
             at, spread = penalties.index(penalty), rows[f"{metric}_sd"].fillna(0)
             heights = rows["position"] + 0.6 * ((at + 0.5) / len(penalties) - 0.5)
-            panel.hlines(heights, rows[metric] - spread, rows[metric] + spread, color=COLOURS[at])
-            [marks[penalty]] = panel.plot(rows[metric], heights, "o", color=COLOURS[at], ms=5)
+            panel.hlines(
+                heights,
+                rows[metric] - spread,
+                rows[metric] + spread,
+                color=COLOURS[at],
+                label=f"{penalty}: SD",
+            )
+            [marks[penalty]] = panel.plot(rows[metric], heights, "o", color=COLOURS[at], ms=5, label=penalty)
         panel.axvline(0, color="0.6", lw=1)
         panel.set_yticks(range(len(names)), names if panel is axes[0] else [])
         panel.set(xlim=(min(scores[metric].min(), 0) - 0.06, 1.03), ylim=(len(names) - 0.5, -0.5))

@@ -51,23 +51,30 @@ def kaplan_meier(time: np.ndarray, event: np.ndarray, groups: pd.Series, time_na
     panel, table = figure.subplots(2, sharex=True, height_ratios=[7, 1])
     panel.set(xlabel=time_name, ylabel="Share without an event", xlim=(0, time.max() or 1), ylim=(0, 1.02))
     ticks = [tick for tick in panel.get_xticks() if tick <= time.max()]
-    members = groups.groupby(groups.to_numpy()).indices
+    members, curves = groups.groupby(groups.to_numpy()).indices, []
     for row, (name, rows) in enumerate(members.items()):
         times, censored = time[rows], ~event[rows]
         curve = stats.ecdf(stats.CensoredData.right_censored(times, censored)).sf
         colour, steps = COLOURS[3 if name == "high" else 0], [0, *curve.quantiles]
         label = f"{name} risk: {counted(len(rows), 'patient')}, {counted((~censored).sum(), 'event')}"
-        panel.step(steps, [1, *curve.probabilities], where="post", color=colour, label=label)
-        panel.plot(times[censored], curve.evaluate(times[censored]), "|", color=colour, ms=6)
+        curves += panel.step(steps, [1, *curve.probabilities], where="post", color=colour, label=label)
+        panel.plot(
+            times[censored],
+            curve.evaluate(times[censored]),
+            "|",
+            color=colour,
+            ms=6,
+            label=f"{name}: censored",
+        )
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # no band at 0 or at 1
             band = [[1, *end.probabilities] for end in curve.confidence_interval(method="log-log")]
-        panel.fill_between(steps, *band, step="post", color=colour, alpha=0.15, lw=0)
+        panel.fill_between(steps, *band, step="post", color=colour, alpha=0.15, lw=0, label=f"{name}: band")
         for tick in ticks:
             table.text(tick, row, (times >= tick).sum(), ha="center", va="center", color=colour)
     panel.spines[["top", "right"]].set_visible(False)
     panel.tick_params(labelbottom=True)
     panel.set_xticks(ticks)
-    panel.legend(frameon=False)
+    panel.legend(handles=curves, frameon=False)
     table.set(frame_on=False, ylim=(len(members) - 0.5, -0.5))
     table.set_yticks(range(len(members)), list(members))
     table.tick_params(length=0, labelbottom=False, pad=18)

@@ -68,11 +68,15 @@ class Report:
         figures = {f"{path.stem}-figures/{name}": content for name, content in self._figures.items()}
         return figures | {path.name: self.html().encode()}
 
+    @staticmethod
+    def earlier_figures(path: Path) -> list[str]:
+        """The figures' files of the report that is at `path` now, by their paths from its folder."""
+        found = path.with_name(f"{path.stem}-figures").glob("*")
+        return [f"{file.parent.name}/{file.name}" for file in found if _FIGURE_FILE.fullmatch(file.name)]
+
     def write(self, path: Path, others: Mapping[str, bytes | None] | None = None) -> None:
         """With any `others` of its folder, all or none; None removes one. An earlier report's figures go."""
-        earlier = path.with_name(f"{path.stem}-figures").glob("*")
-        stale = [f"{file.parent.name}/{file.name}" for file in earlier if _FIGURE_FILE.fullmatch(file.name)]
-        files = dict.fromkeys(stale) | dict(others or {}) | self.files(path)
+        files = dict.fromkeys(self.earlier_figures(path)) | dict(others or {}) | self.files(path)
         with writing(path), atomic_files(path.parent, list(files)) as draft:
             for name, content in files.items():
                 if content is not None:

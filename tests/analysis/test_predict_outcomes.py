@@ -291,7 +291,7 @@ def test_a_survival_model_is_saved_compared_with_covariates_and_applied(tmp_path
 
     options = {"time": "months", "event": "dead", "genes": 10, "trees": 0, "splits": 4, "jobs": 1}
     survival([cohort(0)], folder := tmp_path / "model", adjust="age", **options)
-    both = pd.read_csv(folder / "covariates.tsv", sep="\t").iloc[0]
+    both = pd.read_csv(folder / "added_by_expression.tsv", sep="\t").iloc[0]
     assert both["covariates_error"] > 0.4 and both["difference"] < -0.15
     assert "What expression adds" in (folder / "report.html").read_text()
     table, scores = run_predict(folder, new := cohort(1), time="months")

@@ -20,8 +20,8 @@ def class_performance(
     weights = 1 / np.bincount(y)[y] if balanced else np.ones(len(y))
     for label in [1] if len(classes) == 2 else np.unique(y):
         values, colour = by_class(probability)[:, label], COLOURS[label % len(COLOURS)]
-        left.plot(*_roc(y == label, values), color=colour)
-        right.plot(*_calibration(y == label, values, weights), "o-", color=colour, ms=4)
+        left.plot(*_roc(y == label, values), color=colour, label=classes[label])
+        right.plot(*_calibration(y == label, values, weights), "o-", color=colour, ms=4, label=classes[label])
     # Given apart, as matplotlib would drop a label that starts with an underscore.
     names = [classes[1]] if len(classes) == 2 else [classes[label] for label in np.unique(y)]
     left.legend(list(left.lines), names, loc="lower right", frameon=False, fontsize=8)
@@ -31,7 +31,7 @@ def class_performance(
 
 
 def _unit_square(panel: Axes, title: str, x: str, y: str) -> None:
-    panel.plot([0, 1], [0, 1], color="0.7", lw=1, zorder=0)
+    panel.axline((0, 0), (1, 1), color="0.7", lw=1, zorder=0)
     panel.set(title=title, xlabel=x, ylabel=y, xticks=[0, 0.5, 1], yticks=[0, 0.5, 1])
 
 

@@ -1,6 +1,7 @@
 """The predictor folder: predictor.json, a sketch of the training samples and a copy of the encoder."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,7 +18,7 @@ from dr_models.encoder.sketch import Sketch
 from dr_models.errors import UserError
 from dr_models.numerics.linear import LinearModel
 from dr_models.phenotype.studies import CLASSES
-from dr_models.storage.files import as_plain_text, check_output_folder
+from dr_models.storage.files import as_tsv, check_output_folder
 from dr_models.storage.folder import FolderFormat
 
 if TYPE_CHECKING:  # an encoder imports torch, which a model of genes does without
@@ -75,13 +76,12 @@ def save_predictor(
         # The folder is made to be shared, so a sample without a public accession goes by its number.
         ids = [accession(name) or f"#{row}" for row, name in enumerate(map(str, held_out["sample"]), 1)]
         tables[HELD_OUT] = held_out.assign(sample=ids)
-    files = {
-        name: as_plain_text(table).to_csv(sep="\t", index=False).encode() for name, table in tables.items()
-    }
-    files |= {samples.FILE: predictor.training_samples.to_bytes(), REPORT: report.html().encode()}
+    for_people = {name: as_tsv(table) for name, table in tables.items()} | report.files(folder / REPORT)
+    files = for_people | {samples.FILE: predictor.training_samples.to_bytes()}
     if encoder:
         files |= {f"{ENCODER}/{name}": data for name, data in _copy_of(encoder).items()}
-    FORMAT.write(folder, content, files, editable=[*tables, REPORT, f"{ENCODER}/{_CARD}"])
+    replacing = replace(FORMAT, optional=[*FORMAT.optional, *report.earlier_figures(folder / REPORT)])
+    replacing.write(folder, content, files, editable=[*for_people, f"{ENCODER}/{_CARD}"])
 
 
 def _copy_of(encoder: "FrozenEncoder") -> dict[str, bytes]:

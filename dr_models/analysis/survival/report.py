@@ -35,7 +35,7 @@ def findings(tables: Mapping[str, pd.DataFrame], adjusted_for: Sequence[str] = (
         verdict = "is clearly better" if test["ci_low"] > 0 else "is not clearly better"
         sentences.append(f"That {verdict} than the {1 - errors[SHUFFLED]:.3f} of shuffled outcomes.")
     if adjusted_for:
-        both = tables["covariates"].iloc[0]
+        both = tables["added_by_expression"].iloc[0]
         interval = f" (95% interval {-both['ci_high']:+.3f} to {-both['ci_low']:+.3f})" * pd.notna(both["p"])
         sentences.append(
             f"A Cox model on {listed(adjusted_for)} alone has {1 - both['covariates_error']:.3f}. Adding "

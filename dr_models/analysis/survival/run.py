@@ -60,12 +60,12 @@ def run_survival(cohort: Cohort, splits: int | Path, settings: SurvivalSettings,
         "hazard_ratios": summary.compare_risk_groups(outcome, results),
     }
     if cohort.adjusted_for:
-        tables["covariates"] = summary.compare_with_covariates(results, overlap)
+        tables["added_by_expression"] = summary.compare_with_covariates(results, overlap)
 
     sections.add_findings(report, tables, cohort.adjusted_for)
     sections.add_risk_groups(report, risks, tables["hazard_ratios"], cohort.columns.time)
     if cohort.adjusted_for:
-        sections.add_covariates(report, tables["covariates"])
+        sections.add_covariates(report, tables["added_by_expression"])
     sections.add_genes(report, tables["genes"], noun)
     test = "a paired t-test, widened because the splits share samples (Nadeau and Bengio 2003)"
     _add_methods(report, results, tables, test)
@@ -75,7 +75,7 @@ def run_survival(cohort: Cohort, splits: int | Path, settings: SurvivalSettings,
     files = {f"{name}.tsv": table for name, table in tables.items()}
     save_predictor(fit_risk_model(cohort, settings, float(error)), out, None, report, files)
     if not cohort.adjusted_for:
-        (out / "covariates.tsv").unlink(missing_ok=True)  # an earlier run's
+        (out / "added_by_expression.tsv").unlink(missing_ok=True)  # an earlier run's
     _announce(tables, out, cohort.adjusted_for)
 
 
