@@ -1,6 +1,5 @@
-"""Gene set enrichment beside gseapy, the names of the shared c-ICA, and a predictor beside the benchmark."""
+"""Gene set enrichment beside gseapy, and the names of the shared c-ICA."""
 
-import json
 from functools import partial
 from pathlib import Path
 
@@ -15,7 +14,6 @@ from dr_models.analysis.interpret.names import FDR
 from dr_models.analysis.interpret.weights import gene_weights
 from dr_models.encoder.frozen import FrozenEncoder
 
-STUDIES = SHARED / "data" / "studies"
 HALLMARK = SHARED / "data" / "genesets" / "h.all.v7.1.symbols.gmt"
 REACTOME = SHARED / "data" / "genesets" / "ReactomePathways.gmt"
 HOME = WORK / "interpretation"
@@ -98,35 +96,5 @@ def names() -> None:
     print_table(f"Latents named, with real gene names and with {N_SHUFFLES} shuffles of them", rows)
 
 
-def prediction() -> None:
-    encoder, rows = trained("cica", "model=cica"), []
-    pair = (f"studies={STUDIES / 'index.tsv'}", "only=[GSE55235,GSE55457]", "schemes=[]", "harmonise=sample")
-    scored = ("representations=[gene]", f"encoders=[{encoder}]", "n_jobs=1", f"out={HOME / 'benchmark'}")
-    run_process(DR_MODELS, "benchmark", *pair, *scored)
-    pairs = pd.read_csv(HOME / "benchmark" / "pairs.tsv", sep="\t")
-    pairs = pairs.query("study == 'GSE55457' and penalty == 'selected'").set_index("representation")
-    for name, options in {"gene": (), FrozenEncoder(encoder).name: ("--encoder", encoder)}.items():
-        predictor, output = HOME / "predictor", ("-o", HOME / "predictions.tsv", "--overwrite")
-        fit = run_process(DR_MODELS, "fit", STUDIES / "GSE55235.h5", *options, "-o", predictor, "--overwrite")
-        test = (STUDIES / "GSE55457.h5", "--labels", STUDIES / "GSE55457.samples.tsv")
-        predict = run_process(DR_MODELS, "predict", predictor, *test, *output)
-        scores = json.loads((HOME / "predictions.score.json").read_text())
-        inside = json.loads((predictor / "predictor.json").read_text())["summary"]["cross_validation"]
-        metrics = ("mcc", "auroc", "one_minus_brier")
-        rows.append(
-            {
-                "features": name,
-                "cross-validated mcc": inside["mcc"],
-                **{metric: scores[metric] for metric in metrics},
-                "largest difference from benchmark": max(
-                    abs(scores[m] - pairs.loc[name, m]) for m in metrics
-                ),
-                "fit s": fit.seconds,
-                "predict s": predict.seconds,
-            }
-        )
-    print_table("Fitted on GSE55235, scored on GSE55457", rows)
-
-
 if __name__ == "__main__":
-    run_parts(speed, names, prediction)
+    run_parts(speed, names)

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import pairwise, permutations, product
+from itertools import pairwise, product
 from pathlib import Path
 
 import h5py
@@ -138,13 +138,13 @@ def on_study(study: LabelledStudy, scheme: str) -> tuple[np.ndarray, Labels, Spl
     return x, Labels(study.y, study.patients), splits
 
 
-def pairs(every: bool = True) -> Iterator[tuple[LabelledStudy, LabelledStudy, np.ndarray, np.ndarray]]:
-    """In the groups of two classes: every direction, or each study to the next; with their shared genes."""
+def pairs() -> Iterator[tuple[LabelledStudy, LabelledStudy, np.ndarray, np.ndarray]]:
+    """In the groups of two classes: each study and the next, with their values on their shared genes."""
     groups = defaultdict(list)
     for study in read_index(GROUPS).studies:
         groups[study.pair_id].append(study)
     for group in (group for group in groups.values() if len(group[0].classes) == 2):
-        for pair in permutations(group, 2) if every else pairwise([*group, group[0]]):
+        for pair in pairwise([*group, group[0]]):
             frames = [study.expression for study in pair]
             made = make_predictors(Representation("gene", "gene"), frames, BenchmarkSettings(), "sample")
             yield *pair, *map(np.ascontiguousarray, made.values)
@@ -183,7 +183,7 @@ def print_peers(title: str, results: list[tuple[str, str, dict]]) -> None:
 
 def peers() -> None:
     results = []
-    for train, test, x, new in pairs(every=False):
+    for train, test, x, new in pairs():
         labels = Labels(np.append(train.y, test.y), np.append(train.patients, test.patients))
         splits = [(np.arange(len(x)), len(x) + np.arange(len(new)))]
         name = f"{train.id} {test.id}".replace(":", " ")

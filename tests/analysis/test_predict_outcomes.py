@@ -11,10 +11,13 @@ import pytest
 from dr_models import UserError, fit_predictor, load_predictor, load_study
 from dr_models.analysis.predict.tissues import MARKERS
 from dr_models.analysis.survival.clinical import clinical_errors
-from dr_models.analysis.survival.outcome import Outcome
+from dr_models.analysis.survival.cohort import read_cohort
+from dr_models.analysis.survival.outcome import Columns
 from dr_models.analysis.survival.reducers import SupervisedPCA
 from dr_models.cli.predict import predict
 from dr_models.cli.survival import survival
+from dr_models.data.options import StudyOptions
+from dr_models.report.figures import kaplan_meier
 
 N_GENES = 300
 LEVELS = np.random.default_rng(99).normal(8, 2, N_GENES)
@@ -67,15 +70,22 @@ def test_other_outcomes_are_fitted_saved_predicted_and_reported(kind, metric, tm
     assert {each["gene_set"] for each in fitted.summary["gene_sets"]} == {"<i>SET"}
     of_fit, of_predict = ((tmp_path / name).read_text() for name in ("p/report.html", "out.report.html"))
     assert all("&lt;i&gt;SET" in page and "<img" in page for page in (of_fit, of_predict))
+    assert sorted(path.suffix for path in (tmp_path / "p/report-figures").iterdir()) == [".svg", ".tsv"]
     assert "private" not in of_fit and ("confusion" in of_fit) == bool(fitted.classes)
     with pytest.raises(UserError, match="exactly two classes"):
         fit_predictor(frame, labels=OUTCOMES[kind](z), penalty="lasso")
 
 
-def test_a_few_whole_numbers_are_classes_unless_said_otherwise():
+def test_a_few_numbers_are_classes_unless_said_otherwise():
     frame, grades = simulate(0, 30)[0], np.arange(30) % 3 + 1
     assert fit_predictor(frame, labels=grades, repeats=1).classes == ("1", "2", "3")
     assert fit_predictor(frame, labels=grades, repeats=1, outcome="continuous").outcome == "continuous"
+    assert [len(fit_predictor(frame, labels=np.arange(30) % n / 2, repeats=1).classes) for n in (5, 6)] == [
+        5,
+        0,
+    ]
+    assert fit_predictor(frame, labels=["a", "b", "Unknown"] * 10, repeats=1).classes == ("a", "b")
+    assert fit_predictor(frame, labels=["a", "unknown"] * 15, repeats=1).classes == ("a", "unknown")
     assert fit_predictor(frame, labels=["unknown", *range(29)], repeats=1).summary["n_samples"] == 29
     with pytest.raises(UserError, match=r"holds numbers, but also >89"):
         fit_predictor(frame, labels=[">89", *range(29)])
@@ -120,15 +130,20 @@ def test_shuffled_outcomes_score_chance_with_covariates_and_repeated_patients(ki
     assert leaky[metric] > 0.7
 
 
-def test_shuffled_survival_scores_chance_with_covariates():
-    errors = []
-    for seed in range(8):
-        frame, z = simulate(seed, 100)
-        rng, training = np.random.default_rng([seed, 1]), np.arange(100) < 60
-        outcome = Outcome(rng.permutation(np.exp(-z)), rng.random(100) < 0.8)
-        found = clinical_errors(frame.to_numpy(), z[:, None], outcome, training, SupervisedPCA(3, 10), rng)
-        errors.append([row["error"] for row in found])
-    np.testing.assert_allclose(np.mean(errors, axis=0), 0.5, atol=0.05)
+def test_shuffled_survival_scores_chance_with_covariates_and_repeated_patients():
+    def errors(seed, patient=None):
+        frame, patients, z, age = repeated_patients(seed, 60)
+        clinical = {"time": np.exp(-z), "status": (patients % 5 > 0) * 1, "patient": patients, "age": age}
+        options = StudyOptions(labels=pd.DataFrame(clinical, frame.index), patient=patient)
+        cohort = read_cohort(frame, options, Columns("time", "status", None), adjust=["age"])
+        rng = np.random.default_rng(seed)
+        x, covariates = cohort.features.to_numpy(float), cohort.covariates.to_numpy()
+        training = rng.permutation(len(x)) < 0.6 * len(x)
+        found = clinical_errors(x, covariates, cohort.outcome, training, SupervisedPCA(3, 50), rng)
+        return [row["error"] for row in found]
+
+    np.testing.assert_allclose(np.mean([errors(seed) for seed in range(10)], axis=0), 0.5, atol=0.05)
+    assert errors(0, patient="none")[1] < 0.3
 
 
 @pytest.mark.parametrize("kind", OUTCOMES)
@@ -303,6 +318,21 @@ def test_a_survival_model_is_saved_compared_with_covariates_and_applied(tmp_path
     assert run_predict(folder, tmp_path / "0.csv", time="months")[1]["n_scored"] == 0
     with pytest.raises(UserError, match="is the outcome"):
         survival([new], folder, adjust="months", overwrite=True, **options)
+
+
+def test_kaplan_meier_curves_have_bands_and_numbers_at_risk():
+    time, groups = np.arange(1.0, 41), pd.Series(["high"] * 20 + ["low"] * 20)
+    curves, table = kaplan_meier(time, time % 4 > 0, groups, "Months").axes
+    at_risk = {text.get_position(): text.get_text() for text in table.texts}
+    assert [at_risk[month, row] for row in (0, 1) for month in (0, 10, 30)] == [
+        "20",
+        "11",
+        "0",
+        "20",
+        "20",
+        "11",
+    ]
+    assert len(curves.collections) == 2
 
 
 def test_a_default_fit_on_genes_imports_neither_torch_nor_numba(tmp_path):

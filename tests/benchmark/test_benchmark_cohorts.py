@@ -10,6 +10,7 @@ from dr_models import UserError, run_benchmark
 from dr_models.benchmark.index import Collection, read_index
 from dr_models.benchmark.run import score_studies, write_outputs
 from dr_models.benchmark.settings import BenchmarkSettings
+from dr_models.benchmark.statistics import paired_test
 
 QUICK = BenchmarkSettings(["gene"], ["lasso", "weighted_ridge"], ["train20"], n_repeats=1, n_permutations=0)
 
@@ -123,3 +124,17 @@ def test_every_representation_has_an_overlap_within_pairs_and_meets_every_other(
     expected = means[tests["representation"]].to_numpy() - means[tests["baseline"]].to_numpy()
     assert len(tests) == 6 and tests["difference"].tolist() == pytest.approx(expected)
     assert "Figure S9" in (tmp_path / "report.html").read_text()
+
+
+def test_the_report_of_one_study_promises_no_interval_and_no_test(make_study, tmp_path):
+    write_outputs(run([make_study("one", effect=4)], representations=["gene", "lol", "cca"]), QUICK, tmp_path)
+    page = (tmp_path / "report.html").read_text()
+    assert "the genes, lol and cca did best alike, with MCC 1.000 on one. There are too few studies" in page
+    assert not any(words in page for words in ("interval", "Figure 2", "Figure 3", "A star"))
+
+
+@pytest.mark.parametrize(
+    ("differences", "has_interval"), [([0.1, 0.2], False), ([-0.9, 0, 0.9], False), ([0.1, 0.2, 0.3], True)]
+)
+def test_an_interval_that_says_nothing_is_left_out(differences, has_interval):
+    assert np.isfinite(paired_test(pd.Series(differences))["low"]) == has_interval
