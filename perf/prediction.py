@@ -6,7 +6,6 @@ import subprocess
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import partial
 from itertools import pairwise, product
 from pathlib import Path
@@ -18,7 +17,7 @@ from halves import HALVES
 from measure import DR_MODELS, ROOT, SHARED, WORK, print_table, run_parts, run_process
 from peers.classifiers import linear_svm, random_forest, shrunken_centroids
 
-from dr_models import UserError, load_study, run_benchmark
+from dr_models import load_study, run_benchmark
 from dr_models.analysis.predict.threshold import shift_by_prevalence, shift_by_reference
 from dr_models.analysis.predict.tissues import other_tissue, training_ranges
 from dr_models.benchmark.index import read_index
@@ -27,24 +26,20 @@ from dr_models.benchmark.settings import BenchmarkSettings
 from dr_models.data.genes import align_genes
 from dr_models.data.options import StudyOptions
 from dr_models.numerics.linear import by_class, probabilities
-from dr_models.phenotype.folds import check_class_sizes, outer_splits, stratified_splits
+from dr_models.phenotype.folds import outer_splits, stratified_splits
 from dr_models.phenotype.harmonise import harmonise
 from dr_models.phenotype.labels import Labels
 from dr_models.phenotype.metrics import score
 from dr_models.phenotype.penalties import L1_RATIOS, WEIGHTED_RIDGE
 from dr_models.phenotype.ridge import fit_weighted_ridge
-from dr_models.phenotype.studies import LabelledStudy, OutcomeOptions, read_labelled
+from dr_models.phenotype.studies import LabelledStudy, read_labelled
 
 DATA, HOME = SHARED / "data", WORK / "prediction"
 GROUPS = DATA / "cohorts" / "groups.tsv"
-MANY_CLASSES = {
-    "cohorts": {
-        **dict.fromkeys(["Johann2016", "deBont2008", "GSE19443"], "label"),
-        **dict.fromkeys(["GSE107991", "GSE19439", "GSE62525", "GSE41055", "GSE84076"], "label_tb_3class"),
-        "CPTAC-COAD": "Transcriptomic_subtype",
-        "Freije2004": "histology",
-    },
-    "studies": {"GSE55235": "disease_state", "GSE3167": "outcome"},
+MANY_CLASSES = {  # studies of `cohorts`, and the column of each that has three or more classes
+    **dict.fromkeys(["Johann2016", "deBont2008", "GSE19443"], "label"),
+    **dict.fromkeys(["GSE107991", "GSE19439", "GSE62525", "GSE41055", "GSE84076"], "label_tb_3class"),
+    "CPTAC-COAD": "Transcriptomic_subtype",
 }
 TISSUES = {  # model-labelled, from the studies' descriptions
     "brain": "Freije2004 Phillips2006 Nutt2003 Grzmil2011 Vital2010 Kwon2015 Joo2013 Ducray2010 "
@@ -188,13 +183,9 @@ def peers() -> None:
         splits = [(np.arange(len(x)), len(x) + np.arange(len(new)))]
         name = f"{train.id} {test.id}".replace(":", " ")
         results.append(("pair", train.pair_id, on_folds(name, np.vstack([x, new]), labels, splits)))
-    for folder, scheme in product(("cohorts", "studies"), ("train90", "train20")):
-        for study in read_index(DATA / folder / "index.tsv").studies:
-            with suppress(UserError):
-                check_class_sizes(scheme, study.y, study.patients, study.classes)
-                if len(study.classes) == 2:
-                    found = on_folds(f"{study.id} {scheme}", *on_study(study, scheme))
-                    results.append((scheme, study.id, found))
+    small = [study for study in read_index(DATA / "cohorts" / "index.tsv").studies if len(study.y) <= 100]
+    for scheme, study in product(("train90", "train20"), (each for each in small if len(each.classes) == 2)):
+        results.append((scheme, study.id, on_folds(f"{study.id} {scheme}", *on_study(study, scheme))))
     print_peers("Two classes, on the same folds", results)
 
 
@@ -214,13 +205,12 @@ def glmnet(x: np.ndarray, labels: Labels, splits: Splits) -> dict[str, float]:
 def many_classes() -> None:
     """glmnet cannot tune on the one or two samples of a class that 20% training would leave it."""
     results = []
-    for folder, columns in MANY_CLASSES.items():
-        for name, column in columns.items():
-            options, wanted = StudyOptions(label=column), OutcomeOptions(cohort="none")
-            problem = on_study(read_labelled(DATA / folder / f"{name}.h5", options, wanted=wanted), "train90")
-            found = on_folds(f"{name} classes", *problem)
-            found["glmnet"] = remembered(f"{name} classes glmnet", partial(glmnet, *problem))
-            results.append(("train90", name, found))
+    for name, column in MANY_CLASSES.items():
+        study = read_labelled(DATA / "cohorts" / f"{name}.h5", StudyOptions(label=column))
+        problem = on_study(study, "train90")
+        found = on_folds(f"{name} classes", *problem)
+        found["glmnet"] = remembered(f"{name} classes glmnet", partial(glmnet, *problem))
+        results.append(("train90", name, found))
     print_peers("Three or more classes, on the same folds", results)
 
 

@@ -111,7 +111,7 @@ def test_overwriting_moves_all_files_or_none_and_never_the_folder(tmp_path, monk
     assert np.array_equal(load_predictor(tmp_path).mean, before) == (failing is not None)
     assert (tmp_path / "job.log").read_text() == "done" * (failing is None) and len(
         list(tmp_path.iterdir())
-    ) == 6
+    ) == 7
 
 
 def test_appended_frames_are_studies_of_their_own(tmp_path):

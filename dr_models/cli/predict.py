@@ -57,10 +57,12 @@ def predict(
     from dr_models.data.sources import as_paths
     from dr_models.data.study import StudyReader
 
-    score_path, report_path = output.with_suffix(".score.json"), output.with_suffix(".report.html")
-    for path in (output, score_path, report_path):
-        check_output_file(path, overwrite, *as_paths(study), *options.files, reference)
+    inputs = (*as_paths(study), *options.files, reference)
+    check_output_file(output, overwrite, *inputs)
     check_table_name(output)
+    score_path, report_path = output.with_suffix(".score.json"), output.with_suffix(".report.html")
+    for path in (score_path, report_path):
+        check_output_file(path, overwrite, *inputs)
     fitted, truth = load_predictor(predictor), {}
     if fitted.outcome != SURVIVAL and (time or event or event_value):
         raise UserError(f"{predictor} is no survival model, so it takes no --time or --event.")

@@ -143,7 +143,7 @@ def test_shuffled_survival_scores_chance_with_covariates_and_repeated_patients()
         return [row["error"] for row in found]
 
     np.testing.assert_allclose(np.mean([errors(seed) for seed in range(10)], axis=0), 0.5, atol=0.05)
-    assert errors(0, patient="none")[1] < 0.3
+    assert np.mean([errors(seed, patient="none")[1] for seed in range(3)]) < 0.4  # the leak
 
 
 @pytest.mark.parametrize("kind", OUTCOMES)

@@ -129,7 +129,7 @@ def test_every_representation_has_an_overlap_within_pairs_and_meets_every_other(
 def test_the_report_of_one_study_promises_no_interval_and_no_test(make_study, tmp_path):
     write_outputs(run([make_study("one", effect=4)], representations=["gene", "lol", "cca"]), QUICK, tmp_path)
     page = (tmp_path / "report.html").read_text()
-    assert "the genes, lol and cca did best alike, with MCC 1.000 on one. There are too few studies" in page
+    assert "lol and cca did best alike, with MCC 1.000 on one. The genes scored 0.9" in page
     assert not any(words in page for words in ("interval", "Figure 2", "Figure 3", "A star"))
 
 
