@@ -39,7 +39,6 @@ GROUPS = DATA / "cohorts" / "groups.tsv"
 MANY_CLASSES = {  # studies of `cohorts`, and the column of each that has three or more classes
     **dict.fromkeys(["Johann2016", "deBont2008", "GSE19443"], "label"),
     **dict.fromkeys(["GSE107991", "GSE19439", "GSE62525", "GSE41055", "GSE84076"], "label_tb_3class"),
-    "CPTAC-COAD": "Transcriptomic_subtype",
 }
 TISSUES = {  # model-labelled, from the studies' descriptions
     "brain": "Freije2004 Phillips2006 Nutt2003 Grzmil2011 Vital2010 Kwon2015 Joo2013 Ducray2010 "
@@ -183,7 +182,7 @@ def peers() -> None:
         splits = [(np.arange(len(x)), len(x) + np.arange(len(new)))]
         name = f"{train.id} {test.id}".replace(":", " ")
         results.append(("pair", train.pair_id, on_folds(name, np.vstack([x, new]), labels, splits)))
-    small = [study for study in read_index(DATA / "cohorts" / "index.tsv").studies if len(study.y) <= 100]
+    small = [study for study in read_index(DATA / "cohorts" / "index.tsv").studies if len(study.y) <= 60]
     for scheme, study in product(("train90", "train20"), (each for each in small if len(each.classes) == 2)):
         results.append((scheme, study.id, on_folds(f"{study.id} {scheme}", *on_study(study, scheme))))
     print_peers("Two classes, on the same folds", results)
@@ -247,13 +246,16 @@ def new_cohort() -> None:
 
 
 def tissues() -> None:
+    """Each study against all others of its tissue, and against ten of other tissues."""
     tissue_of = {name: tissue for tissue, names in TISSUES.items() for name in names.split()}
     studies = {name: load_study(next(DATA.glob(f"*/{name}.h5"))) for name in tissue_of}
-    rows = []
+    rows, rng = [], np.random.default_rng(0)
     for name, study in studies.items():
         genes = study.expression.columns.tolist()
         ranges = training_ranges(study.expression.to_numpy(), genes, study.annotations["label"].to_numpy())
-        for other in studies.keys() - {name}:
+        same = [other for other in studies if other != name and tissue_of[other] == tissue_of[name]]
+        different = [other for other in studies if tissue_of[other] != tissue_of[name]]
+        for other in [*same, *rng.choice(different, 10, replace=False)]:
             share = np.mean(
                 other_tissue(align_genes(studies[other].expression[:40], genes), genes, ranges) != ""
             )
