@@ -6,8 +6,9 @@ import subprocess
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
-from itertools import permutations
+from functools import partial
+from itertools import pairwise, product
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -16,7 +17,7 @@ from halves import HALVES
 from measure import DR_MODELS, ROOT, SHARED, WORK, print_table, run_parts, run_process
 from peers.classifiers import linear_svm, random_forest, shrunken_centroids
 
-from dr_models import UserError, load_study, run_benchmark
+from dr_models import load_study, run_benchmark
 from dr_models.analysis.predict.threshold import shift_by_prevalence, shift_by_reference
 from dr_models.analysis.predict.tissues import other_tissue, training_ranges
 from dr_models.benchmark.index import read_index
@@ -25,23 +26,19 @@ from dr_models.benchmark.settings import BenchmarkSettings
 from dr_models.data.genes import align_genes
 from dr_models.data.options import StudyOptions
 from dr_models.numerics.linear import by_class, probabilities
-from dr_models.phenotype.folds import check_class_sizes, outer_splits, stratified_splits
+from dr_models.phenotype.folds import outer_splits, stratified_splits
 from dr_models.phenotype.harmonise import harmonise
 from dr_models.phenotype.labels import Labels
 from dr_models.phenotype.metrics import score
+from dr_models.phenotype.penalties import L1_RATIOS, WEIGHTED_RIDGE
 from dr_models.phenotype.ridge import fit_weighted_ridge
 from dr_models.phenotype.studies import LabelledStudy, read_labelled
 
 DATA, HOME = SHARED / "data", WORK / "prediction"
 GROUPS = DATA / "cohorts" / "groups.tsv"
-MANY_CLASSES = {
-    "cohorts": {
-        **dict.fromkeys(["Johann2016", "deBont2008", "GSE19443"], "label"),
-        **dict.fromkeys(["GSE107991", "GSE19439", "GSE62525", "GSE41055", "GSE84076"], "label_tb_3class"),
-        "CPTAC-COAD": "Transcriptomic_subtype",
-        "Freije2004": "histology",
-    },
-    "studies": {"GSE55235": "disease_state", "GSE3167": "outcome"},
+MANY_CLASSES = {  # studies of `cohorts`, and the column of each that has three or more classes
+    **dict.fromkeys(["Johann2016", "deBont2008", "GSE19443"], "label"),
+    **dict.fromkeys(["GSE107991", "GSE19439", "GSE62525", "GSE41055", "GSE84076"], "label_tb_3class"),
 }
 TISSUES = {  # model-labelled, from the studies' descriptions
     "brain": "Freije2004 Phillips2006 Nutt2003 Grzmil2011 Vital2010 Kwon2015 Joo2013 Ducray2010 "
@@ -65,16 +62,21 @@ def is_picked(names: str) -> bool:
     return {name.partition(":")[0] for name in names.replace("+", " ").split()} <= set(HALVES["pick"])
 
 
-def against_selected() -> None:
-    """Through the benchmark. A study, or a group with all its directions, counts once."""
+def benchmarked(penalties: list[str], cache: Path | None) -> pd.DataFrame:
     common = {"representations": ["gene"], "n_repeats": 3, "n_permutations": 0, "cohort": "none", "n_jobs": 1}
-    common |= {"penalties": ["lasso", "elastic_net", "ridge", "weighted_ridge"], "cache": HOME / "cache"}
+    common |= {"penalties": penalties, "cache": cache}
     runs = [
         ("cohorts", run_benchmark(DATA / "cohorts" / "index.tsv", pairs=False, **common)),
         ("cohorts", run_benchmark(GROUPS, schemes=[], **common)),
         ("studies", run_benchmark(DATA / "studies" / "index.tsv", **common)),
     ]
-    scores = pd.concat(table.assign(folder=folder) for folder, table in runs)
+    return pd.concat(table.assign(folder=folder) for folder, table in runs)
+
+
+def against_selected() -> None:
+    """Through the benchmark. A study, or a group with all its directions, counts once."""
+    scores = pd.concat([benchmarked(list(L1_RATIOS), HOME / "cache"), benchmarked([WEIGHTED_RIDGE], None)])
+    scores.to_csv(HOME / "against_selected.tsv", sep="\t", index=False)
     scores["unit"] = scores["study"].where(scores["trained_on"] == "", scores["pair_id"])
     scores["picked"] = (scores["study"] + " " + scores["trained_on"]).map(is_picked)
     metrics, rows = ["mcc", "auroc", "one_minus_brier"], []
@@ -100,7 +102,8 @@ def weighted_ridge(x: np.ndarray, labels: Labels, new: np.ndarray, rng: np.rando
     return by_class(fit_weighted_ridge(x, np.arange(len(x)), labels, rng).probability(new))
 
 
-METHODS = (weighted_ridge, linear_svm, random_forest, shrunken_centroids)
+PEERS = (linear_svm, random_forest, shrunken_centroids)
+Splits = list[tuple[np.ndarray, np.ndarray]]
 
 
 def scored(y: np.ndarray, scores: np.ndarray) -> dict[str, float]:
@@ -110,30 +113,35 @@ def scored(y: np.ndarray, scores: np.ndarray) -> dict[str, float]:
     return score(y, probability[:, 1] if scores.shape[1] == 2 else probability)
 
 
-def on_folds(
-    study: LabelledStudy, splits: list[tuple[np.ndarray, np.ndarray]]
-) -> dict[str, dict[str, float]]:
-    x, labels = harmonise(study.expression.to_numpy(), "sample"), Labels(study.y, study.patients)
-    found, rng = {}, np.random.default_rng(0)
-    for method in METHODS:
+def on_folds(name: str, x: np.ndarray, labels: Labels, splits: Splits) -> dict[str, dict[str, float]]:
+    """Each method's scores. Those of the peers are slow, and so are kept under this `name`."""
+
+    def run(method) -> dict[str, float]:
+        rng = np.random.default_rng(0)
         scores = [method(x[train], labels.take(train), x[test], rng) for train, test in splits]
-        found[method.__name__] = scored(
-            np.concatenate([study.y[test] for _, test in splits]), np.vstack(scores)
-        )
-    return found
+        return scored(np.concatenate([labels.y[test] for _, test in splits]), np.vstack(scores))
+
+    return {"weighted_ridge": run(weighted_ridge)} | {
+        each.__name__: remembered(f"{name} {each.__name__}", partial(run, each)) for each in PEERS
+    }
+
+
+def on_study(study: LabelledStudy, scheme: str) -> tuple[np.ndarray, Labels, Splits]:
+    x = harmonise(study.expression.to_numpy(), "sample")
+    splits = outer_splits(scheme, study.y, study.patients, np.random.default_rng(0))
+    return x, Labels(study.y, study.patients), splits
 
 
 def pairs() -> Iterator[tuple[LabelledStudy, LabelledStudy, np.ndarray, np.ndarray]]:
-    """Every direction within the groups of two classes, and both sides' values on their shared genes."""
+    """In the groups of two classes: each study and the next, with their values on their shared genes."""
     groups = defaultdict(list)
     for study in read_index(GROUPS).studies:
         groups[study.pair_id].append(study)
-    for pair in (
-        pair for group in groups.values() if len(group[0].classes) == 2 for pair in permutations(group, 2)
-    ):
-        frames = [study.expression for study in pair]
-        values = make_predictors(Representation("gene", "gene"), frames, BenchmarkSettings(), "sample").values
-        yield *pair, *map(np.ascontiguousarray, values)
+    for group in (group for group in groups.values() if len(group[0].classes) == 2):
+        for pair in pairwise([*group, group[0]]):
+            frames = [study.expression for study in pair]
+            made = make_predictors(Representation("gene", "gene"), frames, BenchmarkSettings(), "sample")
+            yield *pair, *map(np.ascontiguousarray, made.values)
 
 
 def remembered(name: str, compute) -> dict:
@@ -169,52 +177,39 @@ def print_peers(title: str, results: list[tuple[str, str, dict]]) -> None:
 
 def peers() -> None:
     results = []
-    for study in (
-        s for folder in ("cohorts", "studies") for s in read_index(DATA / folder / "index.tsv").studies
-    ):
-        for scheme in ("train90", "train20") if len(study.classes) == 2 else ():
-            splits = outer_splits(scheme, study.y, study.patients, np.random.default_rng(0))
-            with suppress(UserError):
-                check_class_sizes(scheme, study.y, study.patients, study.classes)
-                results.append(
-                    (scheme, study.id, remembered(f"{study.id} {scheme}", lambda: on_folds(study, splits)))
-                )
     for train, test, x, new in pairs():
-        labels, rng = Labels(train.y, train.patients), np.random.default_rng(0)
+        labels = Labels(np.append(train.y, test.y), np.append(train.patients, test.patients))
+        splits = [(np.arange(len(x)), len(x) + np.arange(len(new)))]
         name = f"{train.id} {test.id}".replace(":", " ")
-        found = remembered(
-            name, lambda: {m.__name__: scored(test.y, m(x, labels, new, rng)) for m in METHODS}
-        )
-        results.append(("pair", train.pair_id, found))
+        results.append(("pair", train.pair_id, on_folds(name, np.vstack([x, new]), labels, splits)))
+    small = [study for study in read_index(DATA / "cohorts" / "index.tsv").studies if len(study.y) <= 60]
+    for scheme, study in product(("train90", "train20"), (each for each in small if len(each.classes) == 2)):
+        results.append((scheme, study.id, on_folds(f"{study.id} {scheme}", *on_study(study, scheme))))
     print_peers("Two classes, on the same folds", results)
 
 
-def glmnet(study: LabelledStudy, splits: list[tuple[np.ndarray, np.ndarray]]) -> dict[str, float]:
-    HOME.mkdir(exist_ok=True)
-    harmonise(study.expression.to_numpy(), "sample").tofile(HOME / "x.bin")
-    folds = np.zeros((len(study.y), len(splits)), int)
+def glmnet(x: np.ndarray, labels: Labels, splits: Splits) -> dict[str, float]:
+    x.tofile(HOME / "x.bin")
+    folds = np.zeros((len(x), len(splits)), int)
     for column, (train, _) in enumerate(splits):
-        inner = stratified_splits(study.y[train], study.patients[train], 5, np.random.default_rng(0))
+        inner = stratified_splits(labels.y[train], labels.patients[train], 5, np.random.default_rng(0))
         for number, (_, held_out) in enumerate(inner, 1):
             folds[train[held_out], column] = number
-    pd.concat([pd.Series(study.y, name="y"), pd.DataFrame(folds)], axis=1).to_csv(
-        HOME / "rows.csv", index=False
-    )
+    rows = pd.concat([pd.Series(labels.y, name="y"), pd.DataFrame(folds)], axis=1)
+    rows.to_csv(HOME / "rows.csv", index=False)
     subprocess.run(["Rscript", ROOT / "perf" / "peers" / "glmnet_multinomial.R", HOME], check=True)
-    return scored(study.y, np.loadtxt(HOME / "found.txt"))
+    return scored(labels.y, np.loadtxt(HOME / "found.txt"))
 
 
 def many_classes() -> None:
     """glmnet cannot tune on the one or two samples of a class that 20% training would leave it."""
     results = []
-    for folder, columns in MANY_CLASSES.items():
-        for name, column in columns.items():
-            study = read_labelled(DATA / folder / f"{name}.h5", StudyOptions(label=column))
-            splits = outer_splits("train90", study.y, study.patients, np.random.default_rng(0))
-            found = remembered(
-                f"{name} classes", lambda: on_folds(study, splits) | {"glmnet": glmnet(study, splits)}
-            )
-            results.append(("train90", name, found))
+    for name, column in MANY_CLASSES.items():
+        study = read_labelled(DATA / "cohorts" / f"{name}.h5", StudyOptions(label=column))
+        problem = on_study(study, "train90")
+        found = on_folds(f"{name} classes", *problem)
+        found["glmnet"] = remembered(f"{name} classes glmnet", partial(glmnet, *problem))
+        results.append(("train90", name, found))
     print_peers("Three or more classes, on the same folds", results)
 
 
@@ -251,13 +246,16 @@ def new_cohort() -> None:
 
 
 def tissues() -> None:
+    """Each study against all others of its tissue, and against ten of other tissues."""
     tissue_of = {name: tissue for tissue, names in TISSUES.items() for name in names.split()}
     studies = {name: load_study(next(DATA.glob(f"*/{name}.h5"))) for name in tissue_of}
-    rows = []
+    rows, rng = [], np.random.default_rng(0)
     for name, study in studies.items():
         genes = study.expression.columns.tolist()
         ranges = training_ranges(study.expression.to_numpy(), genes, study.annotations["label"].to_numpy())
-        for other in studies.keys() - {name}:
+        same = [other for other in studies if other != name and tissue_of[other] == tissue_of[name]]
+        different = [other for other in studies if tissue_of[other] != tissue_of[name]]
+        for other in [*same, *rng.choice(different, 10, replace=False)]:
             share = np.mean(
                 other_tissue(align_genes(studies[other].expression[:40], genes), genes, ranges) != ""
             )
@@ -274,7 +272,6 @@ def simulated(n_samples: int, suffix: str) -> str:
     """20,000 genes, of which 100 differ between two classes."""
     path, rng = HOME / f"simulated-{n_samples}{suffix}", np.random.default_rng(0)
     if not path.exists():
-        HOME.mkdir(exist_ok=True)
         samples, genes = [f"s{row}" for row in range(n_samples)], [f"GENE{gene}" for gene in range(20_000)]
         y = np.arange(n_samples) % 2
         x = rng.standard_normal((n_samples, len(genes)), np.float32) / 2 + rng.normal(
@@ -312,4 +309,5 @@ def speed() -> None:
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
+    HOME.mkdir(parents=True, exist_ok=True)
     run_parts(against_selected, peers, many_classes, new_cohort, tissues, speed)

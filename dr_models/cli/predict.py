@@ -53,14 +53,16 @@ def predict(
     from dr_models.analysis.predict.folder import load_predictor
     from dr_models.analysis.predict.predictor import SURVIVAL
     from dr_models.analysis.predict.report import prediction_report
-    from dr_models.analysis.predict.wording import in_words
+    from dr_models.analysis.predict.wording import on_new_samples
     from dr_models.data.sources import as_paths
     from dr_models.data.study import StudyReader
 
-    score_path, report_path = output.with_suffix(".score.json"), output.with_suffix(".report.html")
-    for path in (output, score_path, report_path):
-        check_output_file(path, overwrite, *as_paths(study), *options.files, reference)
+    inputs = (*as_paths(study), *options.files, reference)
+    check_output_file(output, overwrite, *inputs)
     check_table_name(output)
+    score_path, report_path = output.with_suffix(".score.json"), output.with_suffix(".report.html")
+    for path in (score_path, report_path):
+        check_output_file(path, overwrite, *inputs)
     fitted, truth = load_predictor(predictor), {}
     if fitted.outcome != SURVIVAL and (time or event or event_value):
         raise UserError(f"{predictor} is no survival model, so it takes no --time or --event.")
@@ -83,7 +85,7 @@ def predict(
     score_path.unlink(missing_ok=True)  # it belongs to the predictions that are being replaced
     if scores:
         write_json(score_path, scores)
-        echo(f"On {scores['n_scored']} new labelled samples: {in_words(scores)}.")
+        echo(on_new_samples(scores))
     write_table(output, table.round(8))
     report.write(report_path)
     log.info("Wrote the predictions for %d samples to %s, and %s.", len(table), output, report_path)
