@@ -135,6 +135,11 @@ class StudyReader:
                 source.expression,
                 replace(options, labels=labels.rename_axis("sample"), scale="log2"),
             )
+        if "label" in columns and options.label not in (None, "label"):
+            raise UserError(
+                f"With --label {options.label}, the name 'label' stands for that column. To use the table's "
+                "own column 'label' too, give it another name."
+            )
         self.options, self._one_of_many = options, one_of_many
         patient = [] if options.patient in (None, NO_COLUMN) else [str(options.patient)]
         self._needed = list(dict.fromkeys([options.label or "label", *columns, *patient]))

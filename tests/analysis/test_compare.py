@@ -1,10 +1,11 @@
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
 
-from dr_models import UserError, compare_groups, read_expression
+from dr_models import UserError, compare_groups, prepare_compendium, read_expression
 from dr_models.analysis.compare.design import Design
 from dr_models.analysis.compare.statistics import run_tests
 from dr_models.data.simulate import Simulation
@@ -110,6 +111,16 @@ def test_classes_set_the_reference_and_numbers_are_a_variable(planted):
     assert table["effect"][0] == pytest.approx(usual["effect"][0] / 100, rel=0.01)
 
 
+def test_a_compendium_is_adjusted_for_its_studies_and_a_bare_file_is_one_study(planted, tmp_path):
+    encoder, _, _ = planted
+    prepare_compendium(sorted(tmp_path.glob("strong-?.h5")), tmp_path / "both.h5")
+    both = compare_groups(tmp_path / "both.h5", encoder=encoder)
+    assert both.equals(compare_groups(tmp_path / "both.h5", encoder=encoder, adjust="study"))
+    with h5py.File(tmp_path / "strong-a.h5", "r+") as file:
+        del file["studies"]
+    assert compare_groups(tmp_path / "strong-a.h5", encoder=encoder)["latent"][0] == both["latent"][0]
+
+
 def test_comparisons_that_cannot_be_made_are_refused(planted, tmp_path):
     encoder, study, samples = planted
     samples = samples.assign(one="x", title=samples["sample"])
@@ -117,6 +128,7 @@ def test_comparisons_that_cannot_be_made_are_refused(planted, tmp_path):
         "cannot be told apart from site": {"adjust": "site"},
         "has no column 'sex'": {"adjust": ["age", "sex"]},
         "which is what is compared": {"adjust": "age", "label": "age"},
+        "give it another name": {"adjust": "label", "label": "age"},
         "needs two": {"label": "one"},
         "at least 2 samples each": {"label": "title"},
         "come from one patient": {"patient": "site"},

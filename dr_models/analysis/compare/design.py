@@ -46,16 +46,13 @@ def read_design(reader: StudyReader, adjust: Sequence[str]) -> Design:
     values = pd.Series(numbers, reader.samples, float, variable)
     if is_continuous := is_measurement(numbers):
         _keep(reader, values.notna(), variable, notes)
-    if (
-        reader.file.is_collection
-        and "study" not in (*adjust, variable)
-        and reader.annotations["study"].nunique() > 1
-    ):
+    n_studies = len(set(reader.annotations.get("study", ())))
+    if reader.file.is_collection and n_studies > 1 and "study" not in (*adjust, variable):
         adjust.append("study")
     known = covariate_matrix(reader.annotations, adjust, reader.described_by).notna().all(axis=1)
     _keep(reader, known, " or ".join(adjust), notes)
     groups = [] if is_continuous else _groups(reader, variable, notes)
-    labels = values[reader.samples] if is_continuous else reader.labels
+    labels = pd.Series(as_numbers(reader.labels), reader.samples, name=variable) if is_continuous else reader.labels
     covariates = covariate_matrix(reader.annotations, adjust, reader.described_by)
     return Design(variable, labels, groups, covariates, adjust, notes)
 

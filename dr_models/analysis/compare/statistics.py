@@ -40,7 +40,9 @@ def run_tests(latents: pd.DataFrame, design: Design, patients: pd.Series) -> Tes
         ) from None
     if len(design.groups) <= 2:
         contrast = " - ".join(design.groups[::-1]) or f"per unit of {design.variable}"
-        return Tests(_contrast(fit, np.ones(1), latents.columns).assign(contrast=contrast), None, method)
+        table = _contrast(fit, np.ones(1), latents.columns).assign(contrast=contrast)
+        table["effect_in_sd"] *= 1 if design.groups else design.labels.std()
+        return Tests(table, None, method)
 
     means = np.vstack([np.zeros(latents.shape[1]), fit.effects])
     names, weights = np.array(design.groups, object), np.eye(len(means))[:, 1:]
