@@ -77,8 +77,7 @@ def upgrade(content: dict[str, Any], source: object) -> None:
     if version == 1:
         for optimizer in content.get("optimizer_states", []):
             for group in optimizer["param_groups"]:
-                group.update(betas=BETAS, eps=EPS, fused=True)
+                group.update(betas=BETAS, eps=EPS)
                 for state in filter(None, map(optimizer["state"].get, group["params"])):
                     state.update(exp_avg=state.pop("mean"), exp_avg_sq=state.pop("square"))
-                    state["step"] = torch.tensor(float(group["step"]))
         content.update(format_version=2, lr_schedulers=[], seed=None)

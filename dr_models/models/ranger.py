@@ -5,16 +5,24 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
+from torch import Tensor
+
+from dr_models.models.gradient_sets import gradient_set
 
 BETAS = (0.95, 0.999)
 EPS = 1e-5
 LOOKAHEAD_STEPS = 6
 LOOKAHEAD_SHARE = 0.5
 _UNCLIPPED_STEPS = 20  # behind a layer that starts at zero, the first gradients are zero too
+_NORM_SHARE = 0.05  # of a step's gradient norm in the usual one
 
 
-class Ranger(torch.optim.AdamW):
-    """RAdam is Adam at a corrected rate, so torch's fused AdamW does the work in one pass."""
+class Ranger(torch.optim.Optimizer):
+    """RAdam is Adam at a corrected rate, so torch's fused Adam does most of the work in one pass.
+
+    A step is `advance`, `update` and `look_ahead`. Whatever changes between steps reaches `update` as a
+    tensor on the device, so it launches the same kernels each time, and can be compiled or captured.
+    """
 
     def __init__(
         self,
@@ -24,57 +32,120 @@ class Ranger(torch.optim.AdamW):
         clip: float | None = None,
     ) -> None:
         """`clip` limits each weight's gradient to so many times its usual norm."""
-        super().__init__(parameters, lr, BETAS, EPS, weight_decay)
-        # Given to the constructor, `fused` would make Lightning refuse gradient_clip_val in mixed precision.
-        for group in (self.defaults, *self.param_groups):
-            group.update(fused=True, clip=clip, step=0)
+        defaults = {"lr": lr, "betas": BETAS, "eps": EPS, "weight_decay": weight_decay, "step": 0}
+        super().__init__(parameters, defaults | {"clip": clip})
+        self._work: _Workspace | None = None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Torch also loads a state dict through this."""
+        super().__setstate__(state)
+        self._work = None
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         loss = closure() if closure else None
         with torch.no_grad():
-            weights = [[w for w in group["params"] if w.grad is not None] for group in self.param_groups]
-            settings = [self._prepare(*each) for each in zip(self.param_groups, weights, strict=True)]
-            super().step()
-            for group, own, before in zip(self.param_groups, weights, settings, strict=True):
-                group.update(before)
-                self._look_ahead(own, group["step"])
+            self.advance()
+            self.update()
+            self.look_ahead()
         return loss
 
-    def _prepare(self, group: dict[str, Any], weights: list[Any]) -> dict[str, float]:
-        """Centre and clip the gradients, and set AdamW up for this step; returns the settings to restore."""
-        group["step"] += 1
-        for weight in weights:
-            if weight.ndim > 1:
-                weight.grad -= weight.grad.mean(tuple(range(1, weight.ndim)), keepdim=True)
-        if group["clip"] and weights and group["step"] >= _UNCLIPPED_STEPS:
-            self._clip(weights, group["clip"], group["step"])
-        before, rectifier = (
-            {name: group[name] for name in ("lr", "weight_decay", "eps")},
-            _rectifier(group["step"]),
+    def advance(self) -> None:
+        """Count the step, and send its scalars to the device."""
+        for group in self.param_groups:
+            group["step"] += 1
+        weights = [[w for w in group["params"] if w.grad is not None] for group in self.param_groups]
+        if not (self._work and self._work.serves(weights)):
+            self._work = _Workspace(self, weights) if any(weights) else None
+        if self._work:
+            is_early = self.param_groups[0]["step"] <= _UNCLIPPED_STEPS
+            scalars = [is_early, 1 if is_early else _NORM_SHARE]
+            scalars += [scalar for group in self.param_groups for scalar in _rate_and_decay(group)]
+            self._work.scalars.copy_(torch.tensor(scalars, dtype=self._work.scalars.dtype), non_blocking=True)
+
+    def update(self) -> None:
+        """Centre and clip the gradients, and take RAdam's step."""
+        if not (work := self._work):
+            return
+        gradients = work.gradients.centred()
+        if limit := self.param_groups[0]["clip"]:
+            # The second moment is slow to follow a spike, whose steps would be many times the rate.
+            norms = torch.stack(torch._foreach_norm(gradients))
+            factors = work.is_early.addcdiv(work.usual_norms, norms, value=limit).fmin(work.one)
+            work.gradients.scale(gradients, factors)
+            work.usual_norms.lerp_(norms * factors, work.norm_share)
+        for group, own, rate, decay in zip(
+            self.param_groups, work.groups, work.rates, work.decays, strict=True
+        ):
+            if not (weights := work.weights[own]):
+                continue
+            if group["weight_decay"]:
+                torch._foreach_mul_(weights, decay)
+            torch._fused_adam_(
+                weights,
+                gradients[own],
+                work.means[own],
+                work.squares[own],
+                [],
+                [work.late_step] * len(weights),
+                lr=rate,
+                beta1=group["betas"][0],
+                beta2=group["betas"][1],
+                weight_decay=0.0,
+                eps=group["eps"],
+                amsgrad=False,
+                maximize=False,
+            )
+
+    def look_ahead(self) -> None:
+        """Every few steps, go part of the way back to where the weights were."""
+        if (work := self._work) and self.param_groups[0]["step"] % LOOKAHEAD_STEPS == 0:
+            torch._foreach_lerp_(work.slow, work.weights, LOOKAHEAD_SHARE)
+            torch._foreach_copy_(work.weights, work.slow)
+
+
+class _Workspace:
+    """The tensors of a step, for the weights that have gradients; some are the optimizer's state."""
+
+    def __init__(self, optimizer: Ranger, by_group: list[list[Tensor]]) -> None:
+        self.weights = weights = [weight for own in by_group for weight in own]
+        self.gradients, self._device = gradient_set(weights), weights[0].device
+        states = [optimizer.state[weight] for weight in weights]
+        for weight, state in zip(weights, states, strict=True):
+            if "slow" not in state:
+                state["slow"] = weight.detach().clone()
+                state["exp_avg"], state["exp_avg_sq"] = torch.zeros_like(weight), torch.zeros_like(weight)
+        self.means, self.squares, self.slow = (
+            [state[name] for state in states] for name in ("exp_avg", "exp_avg_sq", "slow")
         )
-        group["lr"] = group["lr"] * rectifier
-        group["weight_decay"] /= rectifier or 1
-        group["eps"] /= math.sqrt(1 - BETAS[1] ** group["step"])  # Ranger adds it before the bias correction
-        return before
 
-    def _look_ahead(self, weights: list[Any], step: int) -> None:
-        for weight in weights:
-            if "slow" not in self.state[weight]:
-                self.state[weight]["slow"] = weight.detach().clone()
-        if weights and step % LOOKAHEAD_STEPS == 0:
-            slow = [self.state[weight]["slow"] for weight in weights]
-            torch._foreach_lerp_(slow, weights, LOOKAHEAD_SHARE)
-            torch._foreach_copy_(weights, slow)
+        self.groups: list[slice] = []
+        self.usual_norms = weights[0].new_zeros(len(weights))
+        for own in by_group:
+            start = self.groups[-1].stop if self.groups else 0
+            self.groups.append(slice(start, start + len(own)))
+            if own and optimizer.param_groups[0]["clip"]:  # a group's norms are saved with its first weight
+                norms = self.usual_norms[self.groups[-1]]
+                states[start]["usual_norms"] = norms.copy_(states[start].get("usual_norms", norms))
 
-    def _clip(self, weights: list[Any], limit: float, step: int) -> None:
-        """The second moment is slow to follow a spike, whose steps would be many times the rate."""
-        gradients = [weight.grad for weight in weights]
-        norms, state = torch.stack(torch._foreach_norm(gradients)), self.state[weights[0]]
-        if step > _UNCLIPPED_STEPS:
-            allowed = norms.minimum(limit * state["usual_norms"].to(norms))
-            torch._foreach_mul_(gradients, list((allowed / norms).nan_to_num(1.0)))
-            norms = state["usual_norms"].to(norms).lerp(allowed, 0.05)
-        state["usual_norms"] = norms
+        self.scalars = weights[0].new_zeros(2 + 2 * len(by_group))
+        self.is_early, self.norm_share, *others = self.scalars.unbind()
+        self.rates, self.decays = others[::2], others[1::2]
+        self.one = weights[0].new_ones(())
+        # The rates hold the bias corrections. At so late a step, the fused kernel adds none of its own.
+        self.late_step = torch.full((), 1e9, dtype=torch.float32, device=self._device)
+
+    def serves(self, by_group: list[list[Tensor]]) -> bool:
+        ids = [id(weight) for own in by_group for weight in own]
+        return ids == list(map(id, self.weights)) and self.weights[0].device == self._device
+
+
+def _rate_and_decay(group: dict[str, Any]) -> tuple[float, float]:
+    """The factors on the moments' ratio, and on the weights."""
+    step, (first, second) = group["step"], group["betas"]
+    if not (rectifier := _rectifier(step)):
+        return 0.0, 1.0
+    rate = group["lr"] * rectifier * math.sqrt(1 - second**step) / (1 - first**step)
+    return rate, 1 - group["lr"] * group["weight_decay"]
 
 
 def _rectifier(step: int) -> float:
