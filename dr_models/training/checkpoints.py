@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 _SAVING_SHARE = 0.05  # of the time, at most
 _SECONDS_IN_EPOCH = 60  # the least time between checkpoints within an epoch
+_SECONDS_BETWEEN_VOTES = 1.0  # in a vote, each rank waits for its device and for the others
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):
@@ -40,6 +41,10 @@ class RunCheckpoints(Checkpoint):
         self._folder, self._request = folder, request
         self._unsaved_best: dict[str, Any] | None = None
         self._saved_at, self._pause = time.monotonic(), 0.0
+        self._voted_at, self._voted_step, self._steps_between_votes = time.monotonic(), 0, 1
+
+    def on_train_start(self, trainer: Trainer, model: Any) -> None:
+        self._voted_at, self._voted_step = time.monotonic(), model.progress.step
 
     def on_validation_end(self, trainer: Trainer, model: Any) -> None:
         progress = model.progress
@@ -54,7 +59,10 @@ class RunCheckpoints(Checkpoint):
             model.on_save_checkpoint(best)
 
     def on_train_batch_start(self, trainer: Trainer, model: Any, batch: Any, batch_idx: int) -> None:
-        if batch_idx and batch_idx % trainer.accumulate_grad_batches == 0:  # no gradient is pending
+        is_vote_due = model.progress.step - self._voted_step >= self._steps_between_votes
+        if (
+            is_vote_due and batch_idx and batch_idx % trainer.accumulate_grad_batches == 0
+        ):  # no gradient waits
             self._save_or_stop(trainer, model, _SECONDS_IN_EPOCH)
 
     def on_train_epoch_end(self, trainer: Trainer, model: Any) -> None:
@@ -79,10 +87,22 @@ class RunCheckpoints(Checkpoint):
         self._pause = (self._saved_at - start) / _SAVING_SHARE
 
     def _save_or_stop(self, trainer: Trainer, model: EncoderModel, least_seconds: float) -> None:
+        """The ranks vote on that, and on the step of their next vote, since their clocks differ."""
         is_due = time.monotonic() - self._saved_at >= max(self._pause, least_seconds)
-        number, must_save = model.ranks.highest([self._request.number, is_due], model.device)
+        votes = [self._request.number, is_due, self._proposed_steps(model)]
+        number, must_save, self._steps_between_votes = model.ranks.highest(votes, model.device)
+        self._voted_at, self._voted_step = time.monotonic(), model.progress.step
         if number or must_save:
             self.save(trainer, model)
         if number:
             log.info("Stopped and saved at step %d. Continue with resume=true.", model.progress.step)
             raise Stopped(number)
+
+    def _proposed_steps(self, model: EncoderModel) -> int:
+        """Until the next vote. One process has nobody to wait for, so it looks at every step."""
+        if model.ranks.size == 1:
+            return 1
+        n_steps, seconds = model.progress.step - self._voted_step, time.monotonic() - self._voted_at
+        # A few steps may only have been queued on the device, so their pace is trusted only so far.
+        most = 4 * self._steps_between_votes
+        return max(round(min(n_steps * _SECONDS_BETWEEN_VOTES / max(seconds, 1e-9), most, 10_000)), 1)

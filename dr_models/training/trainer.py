@@ -96,6 +96,8 @@ def make_trainer(settings: TrainerSettings) -> Trainer:
         raise UserError(f"The settings under trainer are not valid: {error}") from error
     # Lightning's SIGTERM handler exits with 0 before we can save, and has no switch; see test_resume.py.
     trainer._signal_connector.register_signal_handlers = lambda: None  # type: ignore[method-assign]
+    # Without the handler, the ranks need not wait for each other in every step to hear whether it ran.
+    trainer.fit_loop.epoch_loop._broadcast_sigterm_tensor = lambda: None  # type: ignore[method-assign]
     trainer.strategy.setup_environment()
     return trainer
 
