@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import h5py
+import numpy as np
 import pytorch_lightning as pl
 import torch
 from pytorch_optimizer import Ranger
@@ -53,7 +54,7 @@ class Script(pl.LightningModule):
         if index >= WARM_UP:
             self.n_rows += len(genes)
         return self.model.objective(
-            self.model.losses(Batch(inputs, squared_error, slice(None), len(genes), genes.numel()))
+            self.model.losses(Batch(inputs, squared_error, slice(None), np.arange(len(genes)), genes.numel()))
         )
 
     def on_train_epoch_end(self) -> None:

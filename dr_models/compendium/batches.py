@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from dr_models.numerics.ranks import Ranks
 # A rank's inputs, and the function that sums each row's squared errors over its measured genes.
 Examples = tuple[Tensor, Callable[[Tensor], Tensor]]
 
+_SHAPES = 6  # of the rows that are scored on genes; torch compiles a function for up to eight
+
 
 @dataclass
 class Batch:
@@ -24,7 +27,7 @@ class Batch:
     row_errors: Callable[[Tensor], Tensor]  # of a reconstruction: each row's sum of squares, where measured
     share: slice  # this rank's rows of the whole batch; it may have none
     rows: np.ndarray  # of the whole batch, as positions in the compendium
-    n_values: int  # measured, in the whole batch
+    n_values: int | Tensor  # measured, in the whole batch; a tensor in a compiled step
 
     @property
     def n_rows(self) -> int:
@@ -44,16 +47,20 @@ class GeneExamples:
         self.matrix = matrix
         self.is_held = matrix.is_held
 
-    def __call__(self, rows: np.ndarray) -> Examples:
-        genes, measured = self.matrix.rows(rows)
-        return genes, lambda outputs: _SquaredError.apply(outputs, genes, measured)
+    def __call__(self, rows: np.ndarray, places: Tensor) -> Examples:
+        """`places` are the same `rows`, on the device."""
+        genes, measured = self.matrix.rows(rows, places)
+        return genes, lambda outputs: _squared_errors(outputs, genes, measured)
 
 
 class ScoreExamples:
     """Inputs and outputs are scores on orthonormal axes; the error is still that of the genes."""
 
-    def __init__(self, matrix: SplitMatrix, axes: Tensor, may_hold: Callable[[int], bool]) -> None:
-        self.matrix = matrix
+    def __init__(
+        self, matrix: SplitMatrix, axes: Tensor, may_hold: Callable[[int], bool], few_shapes: bool = False
+    ) -> None:
+        """`few_shapes` is for a compiled step, which is compiled again for each new shape."""
+        self.matrix, self._few_shapes = matrix, few_shapes
         self._axes = axes.to(matrix.device)
         self._stored = matrix.scores(axes)
         self._held = (
@@ -61,22 +68,23 @@ class ScoreExamples:
         )
         self.is_held = self._held is not None and (matrix.is_held or not matrix.incomplete.any())
 
-    def __call__(self, rows: np.ndarray) -> Examples:
+    def __call__(self, rows: np.ndarray, places: Tensor) -> Examples:
         if self._held is None:
             stored = self.matrix.on_device(self._stored[rows])
         else:
-            stored = self._held.index_select(0, self.matrix.on_device(rows))
+            stored = self._held.index_select(0, places)
         scores, outside = stored[:, :-1], stored[:, -1]
         incomplete = self.matrix.incomplete[rows]
         if not incomplete.any():
-            return scores, lambda outputs: _SquaredError.apply(outputs, scores, None) + outside
-        whole, holed = (self.matrix.on_device(np.flatnonzero(which)) for which in (~incomplete, incomplete))
-        genes, measured = self.matrix.rows(rows[incomplete])
+            return scores, lambda outputs: _squared_errors(outputs, scores, outside=outside)
+        # Rows with filled values are scored on their genes. A complete row scores the same either way.
+        step = -(-len(rows) // _SHAPES) if self._few_shapes else 1
+        chosen = np.argsort(~incomplete, kind="stable")[: -(-incomplete.sum() // step) * step]
+        (genes, measured), holed = self.matrix.rows(rows[chosen]), self.matrix.on_device(chosen)
 
         def row_errors(outputs: Tensor) -> Tensor:
-            on_axes = _SquaredError.apply(outputs[whole], scores[whole], None) + outside[whole]
-            on_genes = _SquaredError.apply(outputs[holed] @ self._axes, genes, measured)
-            return outside.index_copy(0, whole, on_axes).index_copy(0, holed, on_genes)
+            on_genes = _squared_errors(outputs.index_select(0, holed) @ self._axes, genes, measured)
+            return _squared_errors(outputs, scores, outside=outside).index_copy(0, holed, on_genes)
 
         return scores, row_errors
 
@@ -110,21 +118,23 @@ class Batches:
         return -(-len(self.order) // self.size)
 
     def __iter__(self) -> Iterator[Batch]:
+        make = partial(self._batch, self.examples.matrix.on_device(self.order))  # one copy serves all steps
         if self.examples.is_held:
-            yield from map(self._batch, range(len(self)))
+            yield from map(make, range(len(self)))
             return
         with ThreadPoolExecutor(1) as reader:
-            ahead = reader.submit(self._batch, 0)
+            ahead = reader.submit(make, 0)
             for number in range(1, len(self)):
-                batch, ahead = ahead.result(), reader.submit(self._batch, number)
+                batch, ahead = ahead.result(), reader.submit(make, number)
                 yield batch
             yield ahead.result()
 
-    def _batch(self, number: int) -> Batch:
-        rows = self.order[number * self.size : (number + 1) * self.size]
-        share = slice(self.ranks.rank, None, self.ranks.size)
+    def _batch(self, order_on_device: Tensor, number: int) -> Batch:
+        span = slice(number * self.size, (number + 1) * self.size)
+        rows, share = self.order[span], slice(self.ranks.rank, None, self.ranks.size)
         n_values = int(self.examples.matrix.n_measured[rows].sum())
-        return Batch(*self.examples(np.ascontiguousarray(rows[share])), share, rows, n_values)
+        examples = self.examples(np.ascontiguousarray(rows[share]), order_on_device[span][share])
+        return Batch(*examples, share, rows, n_values)
 
 
 class TrainingBatches(Batches):
@@ -152,17 +162,34 @@ class TrainingBatches(Batches):
         pass
 
 
-class _SquaredError(torch.autograd.Function):
+def _squared_errors(
+    outputs: Tensor, targets: Tensor, measured: Tensor | None = None, outside: Tensor | None = None
+) -> Tensor:
+    """Each row's sum over its `measured` values, plus the error `outside` these columns."""
+    if torch.compiler.is_compiling():  # the compiler saves memory by itself, and refuses our way of it
+        return _SquaredErrors.compute(outputs, targets, measured, outside)[0]
+    return _SquaredErrors.apply(outputs, targets, measured, outside)
+
+
+class _SquaredErrors(torch.autograd.Function):
     """Keeps one batch-sized tensor for both passes, where autograd would make four."""
 
     @staticmethod
-    def forward(context: Any, outputs: Tensor, targets: Tensor, measured: Tensor | None) -> Tensor:
-        context.errors = errors = outputs - targets
+    def compute(
+        outputs: Tensor, targets: Tensor, measured: Tensor | None, outside: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        errors = outputs - targets
         if measured is not None:
             errors.mul_(measured)
-        return torch.linalg.vector_norm(errors, dim=1).square()
+        norms = torch.linalg.vector_norm(errors, dim=1)
+        return norms.square() if outside is None else outside.addcmul(norms, norms), errors
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+    def forward(context: Any, *arguments: Any) -> Tensor:
+        sums, context.errors = _SquaredErrors.compute(*arguments)
+        return sums
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
         errors, context.errors = context.errors, None
-        return errors.mul_(2 * gradient[:, None]), None, None
+        return errors.mul_(2 * gradient[:, None]), None, None, None

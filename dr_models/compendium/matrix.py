@@ -110,12 +110,15 @@ class SplitMatrix:
             return "none"
         return "study" if holds_out_studies(self.parts, self.studies) else "sample"
 
-    def rows(self, indices: np.ndarray) -> tuple[Tensor, Tensor | None]:
-        """Standardised, filled rows, and which values were measured (None if all were)."""
+    def rows(self, indices: np.ndarray, places: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
+        """Standardised, filled rows, and which values were measured (None if all were).
+
+        `places` are the same indices on the device, if the caller has them there.
+        """
         whole = not self.incomplete[indices].any()
         if self._held:
             values, measured = self._held
-            places = self.on_device(indices)
+            places = self.on_device(indices) if places is None else places
             return values.index_select(0, places), None if whole or measured is None else measured[places]
         values = self._log2(indices).sub_(self.scaler.mean).div_(self.scaler.scale)
         if whole:

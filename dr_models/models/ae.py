@@ -39,7 +39,7 @@ class Autoencoder(AxesModel):
         Training moves each sample as if it came from another study: by so many standard deviations of
         the studies' means.
     lr, weight_decay, **training
-        See GradientModel, which also takes `optimizer`, `batch_size` and `patience`.
+        See GradientModel, which also takes `optimizer`, `batch_size`, `patience` and `compile`.
     """
 
     CLIP = 2.0  # gated layers multiply, so one spike can run away
@@ -102,15 +102,18 @@ class Autoencoder(AxesModel):
             for factor, weights in slowed.items()
         ]
 
+    def noise_width(self) -> int:
+        return len(self.network.spreads) * (1 if self._shift_size is None else 2)
+
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        scores = batch.inputs
-        shift: Tensor | float = 0.0
-        noise = self.normal(batch, scores.shape[1] * (1 if self._shift_size is None else 2))
-        if self._shift_size is not None:
-            noise, shift = noise[:, : scores.shape[1]], noise[:, scores.shape[1] :] * self._shift_size
-        noisy = (scores + shift).addcmul_(noise, self.network.weakest, value=self.input_noise)
+        draws, n_axes = self.normal(batch, self.noise_width()), batch.inputs.shape[1]
+        noise, shift = draws[:, :n_axes], draws[:, n_axes:]
+        noisy = batch.inputs.addcmul(noise, self.network.weakest, value=self.input_noise)
+        if self._shift_size is None:
+            return {"mse": batch.mse(self._reconstruct(noisy))}
         # The shift belongs to the sample and must come back; the noise must not.
-        return {"mse": batch.mse(self._reconstruct(noisy) - shift)}
+        shifted = self._reconstruct(noisy.addcmul_(shift, self._shift_size))
+        return {"mse": batch.mse(shifted.addcmul(shift, self._shift_size, value=-1))}
 
     def validation_sums(self, batch: Batch) -> dict[str, Tensor]:
         return {"squared_error": batch.row_errors(self._reconstruct(batch.inputs))}

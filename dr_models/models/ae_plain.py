@@ -20,7 +20,7 @@ class PlainAutoencoder(GradientModel):
     activation : {"gelu", "relu", "leaky_relu", "silu", "tanh"}
         Of the hidden layers.
     **training
-        See GradientModel: `lr`, `weight_decay`, `optimizer`, `batch_size` and `patience`.
+        See GradientModel: `lr`, `weight_decay`, `optimizer`, `batch_size`, `patience` and `compile`.
     """
 
     def __init__(

@@ -4,8 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor, nn
-from torch.func import functional_call
+from torch import Tensor
 from torch.nn.functional import softplus
 
 from dr_models import checks
@@ -37,7 +36,7 @@ class AdversarialVAE(AxesModel):
     kl_weight, adversarial_weight, discriminator_weight : float
         Of these losses, where the MSE has weight 1.
     lr, weight_decay, patience, **training
-        See GradientModel, which also takes `optimizer` and `batch_size`.
+        See GradientModel, which also takes `optimizer`, `batch_size` and `compile`.
     """
 
     network: VariationalAutoencoder
@@ -84,31 +83,35 @@ class AdversarialVAE(AxesModel):
         self._probe = GenerationProbe(matrix, self.network)
         return super().batching(matrix, may_hold)
 
+    def noise_width(self) -> int:
+        return 2 * self.network.n_latent
+
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         """Each loss is cut off from the weights that it must not change, so one backward pass serves all."""
-        network = self.network
+        network, n_rows = self.network, batch.n_rows
         features = network.trunk(network.trunk_inputs(batch.inputs))
         means, log_variances = network.posterior(batch.inputs, features)
-        noise, from_prior = self.normal(batch, 2 * network.n_latent).chunk(2, dim=1)
+        noise, from_prior = self.normal(batch, self.noise_width()).chunk(2, dim=1)
         latents = means.addcmul(noise, (log_variances / 2).exp())
 
-        fakes = network.trunk_inputs(network.decode_inputs(torch.cat([latents.detach(), from_prior])))
-        discriminator = nn.Sequential(network.trunk, network.discriminator_head)
-        frozen = {name: weight.detach() for name, weight in discriminator.named_parameters()}
-        fooled = softplus(-functional_call(discriminator, frozen, fakes)).sum() / 2
-        misjudged = (
-            softplus(-network.discriminator_head(features)).sum()
-            + softplus(discriminator(fakes.detach())).sum() / 2
-        )
+        decoded = network.decode_inputs(torch.cat([latents, latents.detach(), from_prior]))
+        reconstructed, fakes = decoded.split([len(latents), 2 * len(latents)])
+        fakes = network.trunk_inputs(fakes)
+        # With beta=-1, softplus is the logarithm of the sigmoid.
+        passed = softplus(network.judge(fakes, learns=False), beta=-1).sum()
+        recognised = softplus(network.discriminator_head(features), beta=-1).sum()
+        missed = softplus(network.judge(fakes.detach(), learns=True)).sum()
         return {
-            "mse": batch.mse(network.decode_inputs(latents)),
-            "kl": kl_divergence(means, log_variances).sum() / batch.n_rows,
-            "adversarial": fooled / batch.n_rows,
-            "discriminator": misjudged / batch.n_rows,
+            "mse": batch.mse(reconstructed),
+            "kl": kl_divergence(means, log_variances).sum() / n_rows,
+            "adversarial": passed / (-2 * n_rows),
+            "discriminator": missed.add(recognised, alpha=-2) / (2 * n_rows),
         }
 
     def objective(self, losses: dict[str, Tensor]) -> Tensor:
-        total = losses["mse"] + sum(weight * losses[name] for name, weight in self.weights.items())
+        total = losses["mse"]
+        for name, weight in self.weights.items():
+            total = total.add(losses[name], alpha=weight)
         return super().objective({"mse": total})
 
     def validation_sums(self, batch: Batch) -> dict[str, Tensor]:

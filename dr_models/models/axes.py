@@ -10,6 +10,7 @@ from dr_models.numerics.pca import PrincipalAxes
 class AxesModel(GradientModel):
     """Trains an AxesNetwork, whose batches hold scores on its fixed axes instead of genes."""
 
+    CASTS_TOGETHER = True
     starts_from_pca = True
 
     def start(self, matrix: SplitMatrix) -> None:
@@ -18,8 +19,7 @@ class AxesModel(GradientModel):
         if len(pca.axes) < n_wanted:  # then that is the rank
             plan = self.plan(len(matrix.genes), len(pca.axes))
         network, pca = self.build(plan), self.choose_axes(pca.leading(plan["n_axes"]), matrix)
-        network.axes.copy_(pca.axes)
-        network.spreads.copy_(pca.variances.sqrt())
+        network.set_axes(pca.axes, pca.variances.sqrt())
 
     def choose_axes(self, pca: PrincipalAxes, matrix: SplitMatrix) -> PrincipalAxes:
         """As many orthonormal axes as `pca` has; the first ones start as the latents."""

@@ -1,5 +1,7 @@
 """Networks that work on principal scores."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -11,12 +13,27 @@ class AxesNetwork(AffineOutputNetwork):
 
     axes: Tensor
     spreads: Tensor  # the standard deviation of the training rows along each axis
+    # These follow from the spreads; see `scales`.
+    typical: Tensor
+    input_scales: Tensor
+    correction_sizes: Tensor
 
     def __init__(self, n_genes: int, n_axes: int, n_latent: int) -> None:
         super().__init__()
         self.n_latent = n_latent
         self.register_buffer("axes", torch.empty(n_axes, n_genes))
         self.register_buffer("spreads", torch.empty(n_axes))
+        self.register_load_state_dict_post_hook(_derive_scales)
+
+    def set_axes(self, axes: Tensor, spreads: Tensor) -> None:
+        self.axes.copy_(axes)
+        self.spreads.copy_(spreads)
+        _derive_scales(self)
+
+    def scales(self) -> dict[str, Tensor]:
+        """Constants that follow from the spreads. They become buffers, so that no step computes them."""
+        # The root mean square of the spreads that PCA would keep.
+        return {"typical": self.spreads[: self.n_latent].square().mean().sqrt()}
 
     def encode_scores(self, scores: Tensor) -> Tensor:
         raise NotImplementedError
@@ -32,11 +49,12 @@ class AxesNetwork(AffineOutputNetwork):
         """The spread of the last axis that PCA would keep: the size of what is left to learn."""
         return self.spreads[self.n_latent - 1]
 
-    @property
-    def typical(self) -> Tensor:
-        """The root mean square of the spreads that PCA would keep."""
-        return self.spreads[: self.n_latent].square().mean().sqrt()
-
     def add_leading(self, corrections: Tensor, leading: Tensor) -> Tensor:
         """Scores on all axes, from corrections to all and values for the first ones."""
-        return corrections + torch.nn.functional.pad(leading, (0, len(self.spreads) - self.n_latent))
+        padded = torch.nn.functional.pad(leading, (0, len(self.spreads) - self.n_latent))
+        return corrections * self.correction_sizes + padded
+
+
+def _derive_scales(network: AxesNetwork, *_: Any) -> None:
+    for name, tensor in network.scales().items():
+        network.register_buffer(name, tensor, persistent=False)

@@ -31,12 +31,17 @@ class ResidualAutoencoder(AxesNetwork):
         self.encoder = GatedCorrection(n_latent, n_axes, n_hidden, n_latent)
         self.decoder = GatedCorrection(n_latent, n_latent, n_hidden, n_axes)
 
+    def scales(self) -> dict[str, Tensor]:
+        return super().scales() | {
+            "input_scales": self.spreads.clamp_min(self.weakest),
+            "correction_sizes": (self.spreads.clamp_max(self.weakest) * self.weakest).sqrt(),
+        }
+
     def encode_scores(self, scores: Tensor) -> Tensor:
         leading = scores[:, : self.n_latent]
-        correction = self.encoder(leading / self.typical, scores / self.spreads.clamp_min(self.weakest))
+        correction = self.encoder(leading / self.typical, scores / self.input_scales)
         return leading + correction * self.weakest
 
     def expand(self, latents: Tensor) -> Tensor:
         correction = self.decoder(latents / self.typical, latents / self.spreads[: self.n_latent])
-        sizes = (self.spreads.clamp_max(self.weakest) * self.weakest).sqrt()
-        return self.add_leading(correction * sizes, latents)
+        return self.add_leading(correction, latents)

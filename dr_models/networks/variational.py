@@ -50,6 +50,16 @@ class VariationalAutoencoder(AffineOutputNetwork):
     def infer(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         return self.posterior(inputs, self.trunk(self.trunk_inputs(inputs)))
 
+    def judge(self, trunk_inputs: Tensor, learns: bool) -> Tensor:
+        """The discriminator's logits. Unless it `learns`, gradients pass through it and leave it alone."""
+        values = trunk_inputs
+        for layer in (*self.trunk, self.discriminator_head):
+            if isinstance(layer, nn.Linear) and not learns:
+                values = nn.functional.linear(values, layer.weight.detach(), layer.bias.detach())
+            else:
+                values = layer(values)
+        return values
+
     def encode(self, genes: Tensor) -> Tensor:
         return self.infer(self.project(genes))[0]
 
@@ -104,6 +114,12 @@ class VariationalOnAxes(VariationalAutoencoder, AxesNetwork):
         self.spread_head.bias.data.copy_(variances.log())
         self.shrinkage.copy_((1 - variances).sqrt())
 
+    def scales(self) -> dict[str, Tensor]:
+        return super().scales() | {
+            "input_scales": (self.spreads * self.spreads.mean()).sqrt(),
+            "correction_sizes": (self.spreads * self.weakest).sqrt(),
+        }
+
     def project(self, genes: Tensor) -> Tensor:
         return genes @ self.axes.T
 
@@ -115,7 +131,7 @@ class VariationalOnAxes(VariationalAutoencoder, AxesNetwork):
 
     def trunk_inputs(self, inputs: Tensor) -> Tensor:
         """Half-way whitened, to a mean square of 1."""
-        return inputs / (self.spreads * self.spreads.mean()).sqrt()
+        return inputs / self.input_scales
 
     def means(self, inputs: Tensor, features: Tensor) -> Tensor:
         means = inputs[:, : self.n_latent] * self.shrinkage + self.mean_head(features) * self.weakest
@@ -126,10 +142,9 @@ class VariationalOnAxes(VariationalAutoencoder, AxesNetwork):
 
     def expand(self, latents: Tensor) -> Tensor:
         leading = latents * self.spreads[: self.n_latent]
-        correction = self.decoder(leading / self.typical) * (self.spreads * self.weakest).sqrt()
-        return self.add_leading(correction, leading * self.shrinkage)
+        return self.add_leading(self.decoder(leading / self.typical), leading * self.shrinkage)
 
 
 def kl_divergence(means: Tensor, log_variances: Tensor) -> Tensor:
     """Each row's KL divergence from the prior, as a mean over latent units."""
-    return (means.square() + log_variances.exp() - 1 - log_variances).mean(1) / 2
+    return (means.square() + log_variances.exp() - 1 - log_variances).sum(1) / (2 * means.shape[1])

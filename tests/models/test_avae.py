@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 
@@ -22,13 +23,12 @@ def test_each_loss_reaches_only_its_weights(loss, reached, on_genes):
     if on_genes:
         reached = reached | ({"output"} if "decoder" in reached else set())
     else:
-        network.spreads.fill_(1)
+        network.set_axes(torch.eye(32), torch.ones(32))
     for weight in network.parameters():  # the heads start at zero, which would hide a wrong path
         torch.nn.init.normal_(weight, std=0.1)
     scores = torch.randn(10, 32)
-    model.losses(Batch(scores, lambda out: (out - scores).square().sum(), slice(None), 10, 500))[
-        loss
-    ].backward()
+    batch = Batch(scores, lambda out: (out - scores).square().sum(1), slice(None), np.arange(10), 500)
+    model.losses(batch)[loss].backward()
     moved = {
         name for name, weight in network.named_parameters() if weight.grad is not None and weight.grad.any()
     }
