@@ -1,5 +1,7 @@
 """How much of the data may be copied to the device."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
@@ -44,3 +46,17 @@ class MemoryBudget:
         holds = self.stream is False or (self.stream == "auto" and n_bytes <= min(self.spare, self.most))
         self.spare -= n_bytes * holds
         return holds
+
+
+@contextmanager
+def explaining_out_of_memory(on_gpu: str, on_host: str) -> Iterator[None]:
+    """Turn running out of memory into an error with the advice for that place."""
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise UserError(f"The GPU ran out of memory. {on_gpu}") from error
+    except (MemoryError, RuntimeError) as error:
+        # Torch's allocator for the host has no class of error.
+        if isinstance(error, RuntimeError) and "DefaultCPUAllocator" not in str(error):
+            raise
+        raise UserError(f"The machine ran out of memory. {on_host}") from error

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from dr_models.compendium.budget import explaining_out_of_memory
 from dr_models.compendium.datamodule import CompendiumDataModule
 from dr_models.compendium.matrix import SplitMatrix
 from dr_models.compendium.settings import DataSettings
@@ -24,6 +25,10 @@ from dr_models.training.folder import RunFolder, single_values
 log = logging.getLogger(__name__)
 
 
+@explaining_out_of_memory(
+    on_gpu="Evaluate on a GPU with more free memory, or with trainer.accelerator=cpu. The run is intact.",
+    on_host="Evaluate in a job with more memory. The run is intact.",
+)
 def evaluate_run(
     path: str | PathLike[str],
     cache: Path = DataSettings.cache,

@@ -23,6 +23,7 @@ from dr_models.numerics.ranks import ALONE
 
 log = logging.getLogger(__name__)
 
+FOR_PCA = "the PCA (keep fewer genes with prepare --genes)"
 _COPIES_OF_WEIGHTS = 6  # themselves, gradients, two moments, Lookahead's, and the best so far
 _NEW_STUDIES = "new studies"
 
@@ -89,7 +90,8 @@ class EncoderModel(LightningModule):
         self.ranks, data.batching = data.ranks, None
         if self.seed is None:
             self.seed = self.trainer.strategy.broadcast(torch.initial_seed() % 2**32)
-        budget, matrix = self.memory_budget(data, len(data.matrix.genes)), data.matrix
+        matrix = data.matrix
+        budget = self.memory_budget(data, len(matrix.genes), has_weights=self.scaling is not None)
         if not matrix.is_held and budget.may_hold(matrix.n_bytes):
             matrix.hold()
         if self.scaling is None:
@@ -122,12 +124,14 @@ class EncoderModel(LightningModule):
     def _first_plan(self, shape: tuple[int, int]) -> dict[str, Any]:
         return self.plan(shape[1], min(shape[0] - 1, shape[1]))
 
-    def memory_budget(self, data: CompendiumDataModule, n_genes: int) -> MemoryBudget:
+    def memory_budget(self, data: CompendiumDataModule, n_genes: int, has_weights: bool) -> MemoryBudget:
         """What is left for copies of the data. A job that cannot fit is refused here."""
         n_training = int((data.parts == Part.TRAINING).sum())
         with torch.device("meta"):
             network = build_network(self._first_plan((n_training, n_genes)))
         needs = {purpose: 4 * n for purpose, n in self.memory_needs(network, n_training, n_genes).items()}
+        if has_weights:  # then `start` is not called
+            needs.pop(FOR_PCA, None)
         return MemoryBudget.plan(needs, data.device, self.trainer.num_devices, data.settings.stream)
 
     def memory_needs(self, network: Network, n_training: int, n_genes: int) -> dict[str, int]:

@@ -15,6 +15,7 @@ from pytorch_lightning.callbacks import Checkpoint, TQDMProgressBar
 from pytorch_lightning.loggers import TensorBoardLogger
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
+from dr_models.compendium.budget import explaining_out_of_memory
 from dr_models.compendium.datamodule import CompendiumDataModule
 from dr_models.errors import UserError
 from dr_models.models.base import EncoderModel
@@ -63,12 +64,9 @@ def _launch(settings: TrainSettings) -> Result:
 
 
 def _train_rank(settings: TrainSettings) -> Result:
-    try:
-        with quiet_lightning(), ExitStack() as stack:
-            return _train(settings, stack)
-    except torch.OutOfMemoryError as error:
-        advice = "Set data.stream=true, or lower model.batch_size or the model's size."
-        raise UserError(f"The GPU ran out of memory. {advice}") from error
+    advice = "Set data.stream=true, or lower model.batch_size or the model's size."
+    with explaining_out_of_memory(advice, advice), quiet_lightning(), ExitStack() as stack:
+        return _train(settings, stack)
 
 
 def _train(settings: TrainSettings, stack: ExitStack) -> Result:

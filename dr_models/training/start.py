@@ -37,7 +37,8 @@ def start_run(
     known = parent.training_samples() if parent else None
     data.parts = folder.parts(data.survey) if is_resumed else fine_tuning.split_avoiding(known, data)
     n_genes = len(saved["genes"]) if saved else data.survey.compendium.shape[1]
-    model.memory_budget(data, n_genes)
+    is_restored = bool(own) and (isinstance(model, GradientModel) or not model.FREE_ON_RESUME)
+    model.memory_budget(data, n_genes, has_weights=is_restored or bool(parent))
 
     model.trainer.strategy.barrier()  # every rank has now seen the folder as it was
     if model.trainer.is_global_zero:
@@ -51,7 +52,7 @@ def start_run(
     log.info("%s: %d training, %d validation and %d test samples of %d genes.", folder.path, *counts, n_genes)
     if saved:
         data.use_scaling(saved.scaling())
-    if own and (isinstance(model, GradientModel) or not model.FREE_ON_RESUME):  # c-ICA may get more runs
+    if own and is_restored:  # c-ICA starts again, since it may get more runs
         model.restore(own)
     elif parent and saved:
         data.use_scaling(fine_tuning.recentred(data.matrix, saved))

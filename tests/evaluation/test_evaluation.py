@@ -107,7 +107,7 @@ def test_the_export_does_not_wait_for_the_metrics(fit, evaluate, monkeypatch):
 
     run = fit("pca")
     monkeypatch.setattr("dr_models.evaluation.run.evaluate_network", out_of_memory)
-    with pytest.raises(MemoryError):
+    with pytest.raises(UserError, match="machine ran out of memory"):
         evaluate(run)
     assert load_encoder(run.path / "encoder").n_features_in_ == 400
 
