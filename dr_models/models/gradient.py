@@ -28,7 +28,8 @@ OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
     "radam": partial(torch.optim.RAdam, decoupled_weight_decay=True),
     "sgd": partial(torch.optim.SGD, momentum=0.9),
 }
-_COMPILE_MODES = {True: "default", "cuda_graphs": "reduce-overhead"}
+_CUDA_GRAPHS = "reduce-overhead"  # as torch.compile calls it
+_COMPILE_MODES = {True: "default", "cuda_graphs": _CUDA_GRAPHS}
 _BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
 
 
@@ -126,8 +127,12 @@ class GradientModel(EncoderModel):
     def memory_needs(self, network: Network, n_training: int, n_genes: int) -> dict[str, int]:
         width = n_genes + sum(len(weight) for weight in network.parameters() if weight.ndim == 1)
         n_rows = min(training_batch_size(self.batch_size, n_training), n_training) // self.trainer.world_size
-        batch = {"a batch (lower model.batch_size)": 4 * n_rows * width}
-        return super().memory_needs(network, n_training, n_genes) | batch
+        needs = {"a batch (lower model.batch_size)": 4 * n_rows * width}
+        if self.trainer.strategy.root_device.type == "cuda":
+            # Ranger's joined gradients, and the weights and gradients in 16 bits.
+            n_copied = 2 * sum(weight.numel() for weight in network.parameters())
+            needs["the copies of the weights in a step (lower the layer sizes)"] = n_copied
+        return super().memory_needs(network, n_training, n_genes) | needs
 
     def has_converged(self) -> bool:
         if self.patience is None or not self.progress.history:
@@ -135,7 +140,7 @@ class GradientModel(EncoderModel):
         return self.progress.history[-1]["epoch"] - self.progress.best["epoch"] >= self.patience
 
     def on_train_start(self) -> None:
-        if self.compile_mode == "reduce-overhead" and self.trainer.accumulate_grad_batches > 1:
+        if self.compile_mode == _CUDA_GRAPHS and self.trainer.accumulate_grad_batches > 1:
             raise UserError(
                 "model.compile=cuda_graphs would overwrite the gradients that accumulate_grad_batches keeps. "
                 "Set model.compile=true, or raise model.batch_size instead."
@@ -175,7 +180,8 @@ class GradientModel(EncoderModel):
     def _step_losses(self, batch: Batch) -> dict[str, Tensor]:
         # An epoch's short last batch is not worth compiling for.
         if self._compiled_losses and batch.n_rows == self._full_batch:
-            torch.compiler.cudagraph_mark_step_begin()
+            if self.compile_mode == _CUDA_GRAPHS:
+                torch.compiler.cudagraph_mark_step_begin()
             # As a number, the count would be compiled in, and it varies where values are missing.
             n_values = torch.full((), float(batch.n_values), device=self.device)
             return self._compiled_losses(replace(batch, n_values=n_values))
@@ -193,6 +199,8 @@ class GradientModel(EncoderModel):
         self._n_rows += n_rows
 
     def on_validation_start(self) -> None:
+        if self.device.type == "cuda":  # steps that are only queued must not count as done
+            torch.cuda.synchronize(self.device)
         self._until = time.monotonic()
         if self.ranks.size > 1:  # each has its own BatchNorm statistics, and the first one's are saved
             weights = dict(self.named_parameters(remove_duplicate=False))

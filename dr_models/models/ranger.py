@@ -21,7 +21,7 @@ class Ranger(torch.optim.Optimizer):
     """RAdam is Adam at a corrected rate, so torch's fused Adam does most of the work in one pass.
 
     A step is `advance`, `update` and `look_ahead`. Whatever changes between steps reaches `update` as a
-    tensor on the device, so it launches the same kernels each time, and can be compiled or captured.
+    tensor on the device, so it launches the same kernels each time, as a CUDA graph requires.
     """
 
     def __init__(
@@ -64,37 +64,8 @@ class Ranger(torch.optim.Optimizer):
 
     def update(self) -> None:
         """Centre and clip the gradients, and take RAdam's step."""
-        if not (work := self._work):
-            return
-        gradients = work.gradients.centred()
-        if limit := self.param_groups[0]["clip"]:
-            # The second moment is slow to follow a spike, whose steps would be many times the rate.
-            norms = torch.stack(torch._foreach_norm(gradients))
-            factors = work.is_early.addcdiv(work.usual_norms, norms, value=limit).fmin(work.one)
-            work.gradients.scale(gradients, factors)
-            work.usual_norms.lerp_(norms * factors, work.norm_share)
-        for group, own, rate, decay in zip(
-            self.param_groups, work.groups, work.rates, work.decays, strict=True
-        ):
-            if not (weights := work.weights[own]):
-                continue
-            if group["weight_decay"]:
-                torch._foreach_mul_(weights, decay)
-            torch._fused_adam_(
-                weights,
-                gradients[own],
-                work.means[own],
-                work.squares[own],
-                [],
-                [work.late_step] * len(weights),
-                lr=rate,
-                beta1=group["betas"][0],
-                beta2=group["betas"][1],
-                weight_decay=0.0,
-                eps=group["eps"],
-                amsgrad=False,
-                maximize=False,
-            )
+        if self._work:
+            self._work.update()
 
     def look_ahead(self) -> None:
         """Every few steps, go part of the way back to where the weights were."""
@@ -109,6 +80,7 @@ class _Workspace:
     def __init__(self, optimizer: Ranger, by_group: list[list[Tensor]]) -> None:
         self.weights = weights = [weight for own in by_group for weight in own]
         self.gradients, self._device = gradient_set(weights), weights[0].device
+        self._settings = optimizer.param_groups
         states = [optimizer.state[weight] for weight in weights]
         for weight, state in zip(weights, states, strict=True):
             if "slow" not in state:
@@ -133,6 +105,35 @@ class _Workspace:
         self.one = weights[0].new_ones(())
         # The rates hold the bias corrections. At so late a step, the fused kernel adds none of its own.
         self.late_step = torch.full((), 1e9, dtype=torch.float32, device=self._device)
+
+    def update(self) -> None:
+        gradients = self.gradients.centred()
+        if limit := self._settings[0]["clip"]:
+            # The second moment is slow to follow a spike, whose steps would be many times the rate.
+            norms = torch.stack(torch._foreach_norm(gradients))
+            factors = self.is_early.addcdiv(self.usual_norms, norms, value=limit).fmin(self.one)
+            self.gradients.scale(gradients, factors)
+            self.usual_norms.lerp_(norms * factors, self.norm_share)
+        for group, own, rate, decay in zip(self._settings, self.groups, self.rates, self.decays, strict=True):
+            if not (weights := self.weights[own]):
+                continue
+            if group["weight_decay"]:
+                torch._foreach_mul_(weights, decay)
+            torch._fused_adam_(
+                weights,
+                gradients[own],
+                self.means[own],
+                self.squares[own],
+                [],
+                [self.late_step] * len(weights),
+                lr=rate,
+                beta1=group["betas"][0],
+                beta2=group["betas"][1],
+                weight_decay=0.0,
+                eps=group["eps"],
+                amsgrad=False,
+                maximize=False,
+            )
 
     def serves(self, by_group: list[list[Tensor]]) -> bool:
         ids = [id(weight) for own in by_group for weight in own]

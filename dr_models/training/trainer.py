@@ -29,6 +29,7 @@ _RESERVED = {
 # Where these are not given. A run validates its initial weights, so it needs no sanity check.
 _DEFAULTS = {"enable_model_summary": False, "enable_autolog_hparams": False, "num_sanity_val_steps": 0}
 _NOISE = ["LeafSpec", "GPU available but not used", "`srun` command", "smaller than the logging interval"]
+_NOISE += ["`broadcast_buffers` is deprecated"]  # older versions of torch lack its successor
 
 
 @dataclass(frozen=True)

@@ -36,3 +36,21 @@ def test_clipping_bounds_the_steps_after_a_spike():
         return (weight - before).norm()
 
     assert distance(2.0) < distance(None) / 2
+
+
+def test_joined_gradients_on_cuda_give_the_same_steps(strict_cuda):
+    def weights_after(device):
+        torch.manual_seed(0)
+        shapes = (6, 4), (6,), (2, 2, 2), (4, 10), (2,)  # the first and third have equally many inputs
+        weights = [torch.randn(shape).to(device).requires_grad_() for shape in shapes]
+        optimizer = Ranger([{"params": weights[:2], "lr": 0.3}, {"params": weights[2:]}], 0.1, 0.5, clip=2.0)
+        for step in range(24):
+            for number, weight in enumerate(weights):
+                is_spike = (step, number) in ((21, 0), (22, 3))
+                weight.grad = (torch.randn(weight.shape) * (100 if is_spike else 1)).to(device)
+            optimizer.step()
+        return [weight.detach().cpu() for weight in weights]
+
+    with strict_cuda():
+        on_gpu = weights_after("cuda")
+    torch.testing.assert_close(on_gpu, weights_after("cpu"))
