@@ -24,7 +24,8 @@ perf: $(DEVELOPING)
 	$(PYTHON) perf/interfaces.py
 
 gpu-check: $(DEVELOPING)
-	timeout --verbose 535 sh -c '$(PYTHON) perf/gpu_ica.py && $(PYTHON) perf/gpu_networks.py'
+	status=0; for script in perf/gpu_networks.py perf/gpu_ica.py; do \
+		timeout --verbose 535 $(PYTHON) $$script || status=1; done; exit $$status
 
 # Builds the built-in encoder again, beside the one that ships.
 DATA ?= ../shared/data

@@ -3,11 +3,15 @@
 import os
 import shutil
 import statistics
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from measure import SHARED, WORK
+from pytorch_lightning import Callback
 
 from dr_models import CompendiumDataModule, prepare_compendium
 from dr_models.cli.settings import compose_settings
@@ -22,10 +26,27 @@ PAPER = 139_786, 19_863
 CACHE = WORK / ".dr_models_cache"
 
 
+class _OnAllCores(Simulation):
+    """The same studies, drawn 64 at a time."""
+
+    def write_compendium(self, path: Path, n_samples: int) -> None:
+        self._sizes, self._drawn = list(self._study_sizes(n_samples)), {}
+        super().write_compendium(path, n_samples)
+
+    def study(self, number: int, n_samples: int) -> np.ndarray:
+        if number not in self._drawn:
+            numbers = range(len(self._sizes))[number : number + 64]
+            with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+                self._drawn = dict(
+                    zip(numbers, pool.map(super().study, numbers, self._sizes[number:]), strict=True)
+                )
+        return self._drawn[number]
+
+
 def simulated(n_samples: int, n_genes: int) -> Path:
     path = WORK / ("paper.h5" if (n_samples, n_genes) == PAPER else f"simulated-{n_samples}x{n_genes}.h5")
     if not path.exists():
-        Simulation(n_genes, count_programs(n_samples, n_genes)).write_compendium(path, n_samples)
+        _OnAllCores(n_genes, count_programs(n_samples, n_genes)).write_compendium(path, n_samples)
     return path
 
 
@@ -43,8 +64,8 @@ def fresh(name: str) -> RunFolder:
     return RunFolder(folder)
 
 
-def run(name: str, data: Path, *overrides: str) -> RunFolder:
-    folder = fresh(name)
+def run(name: str, data: Path, *overrides: str, callbacks: Sequence[Callback] = ()) -> RunFolder:
+    folder = RunFolder(WORK / "checkpoints" / name) if "resume=true" in overrides else fresh(name)
     # The paper's split. perf/transfer.py measures on new studies.
     words = (
         f"name={name}",
@@ -53,7 +74,8 @@ def run(name: str, data: Path, *overrides: str) -> RunFolder:
         "trainer.enable_progress_bar=false",
         *overrides,
     )
-    train(compose_settings("train", *words) | {"callbacks": [ReuseFreedMemory()]})  # as the command does
+    as_the_command = [ReuseFreedMemory()]
+    train(compose_settings("train", *words) | {"callbacks": [*as_the_command, *callbacks]})
     return folder
 
 
