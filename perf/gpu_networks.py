@@ -18,6 +18,7 @@ import numpy as np
 import ordinary
 import runs
 import torch
+from large_batch import LARGE_BATCH
 from measure import WORK, run_parts, timed
 from pytorch_lightning import Callback
 
@@ -30,7 +31,7 @@ SMALL = 1500, 600
 NARROW = 50_000, 2400
 PAPERS_AE = "model=ae", "model.n_latent=1024"
 PAPERS_EPOCHS = 540
-BATCH, LARGE_BATCH = 1024, 4096
+BATCH = 1024
 
 failures: list[str] = []
 
@@ -134,7 +135,7 @@ def narrow_run(label: str, *overrides: str) -> RunFolder:
 def compiled() -> None:
     """Compiled against eager steps of the paper's size. The first epoch includes compiling."""
     eager = narrow_run("ae, eager", *PAPERS_AE)
-    narrow_run("ae, large batch", *PAPERS_AE, f"model.batch_size={LARGE_BATCH}")
+    narrow_run("ae, large batch", *PAPERS_AE, *LARGE_BATCH)
     for mode in ("true", "cuda_graphs"):
         folder = narrow_run(f"ae, compile {mode}", *PAPERS_AE, f"model.compile={mode}")
         check_mse(f"ae, compile={mode} against eager", folder, eager, 0.02)
@@ -153,9 +154,9 @@ def two_gpus() -> None:
     check_mse(
         "avae with missing values", small_run("avae", "two", data, "trainer.precision=32", *two), one, 1e-3
     )
-    settings = runs.simulated(*NARROW), *PAPERS_AE, f"model.batch_size={LARGE_BATCH}", "trainer.max_epochs=12"
+    settings = runs.simulated(*NARROW), *PAPERS_AE, *LARGE_BATCH, "trainer.max_epochs=12"
     one, both = runs.run("one-gpu", *settings), runs.run("two-gpus", *settings, *two)
-    check_mse(f"ae at a batch of {LARGE_BATCH}", both, one, 0.02)
+    check_mse("ae at a large batch", both, one, 0.02)
     say(f"  {runs.speed(one):,.0f} samples/s on one GPU, and {runs.speed(both):,.0f} on two")
 
 
