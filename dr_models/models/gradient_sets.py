@@ -22,7 +22,10 @@ class SeparateGradients:
 
     def scale(self, gradients: list[Tensor], factors: Tensor) -> None:
         """Multiply each of the `centred` gradients by its own factor."""
-        torch._foreach_mul_(gradients, factors.unbind())
+        may_look = factors.is_cpu and not torch.compiler.is_compiling()  # a GPU would have to be waited for
+        for gradient, factor in zip(gradients, factors.unbind(), strict=True):
+            if not may_look or factor != 1:
+                gradient.mul_(factor)
 
 
 class JoinedGradients:
