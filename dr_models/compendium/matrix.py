@@ -124,7 +124,8 @@ class SplitMatrix:
         if whole:
             return values, None
         measured = self.on_device(self.measured(indices))
-        return values.where(measured, self._factors[indices] @ self.scaler.loadings), measured
+        factors = self._factors[self.on_device(indices) if places is None else places]
+        return values.where(measured, factors @ self.scaler.loadings), measured
 
     def on_device(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.device, non_blocking=True)

@@ -39,7 +39,10 @@ def assert_same_weights(run, other, atol):
 
 
 @pytest.mark.parametrize("model", ["ae", "ae_plain", "avae"])
-def test_training_resuming_and_evaluating_agree_with_the_cpu(model, fit, evaluate, holed, strict_cuda):
+def test_training_resuming_and_evaluating_agree_with_the_cpu(
+    model, fit, evaluate, holed, strict_cuda, monkeypatch
+):
+    monkeypatch.setattr("dr_models.report.page.Report.figure", lambda *_: None)  # rendering is slow
     settings = holed, "trainer.max_epochs=2", "trainer.precision=32"
     on_cpu = fit(model, *settings, name="cpu")
     with strict_cuda() as ledger:
@@ -83,6 +86,13 @@ def test_a_step_keeps_to_its_budget(model, most, count_steps, monkeypatch):
     monkeypatch.setattr("dr_models.models.ae._FULL_RATE_INPUTS", 4)
     steps = count_steps(model, LOOKAHEAD_STEPS, *["model.hidden=[64]"] * (model != "ae"))
     assert 0 < max(step["launches"] for step in steps) <= most
+    assert sum(step["syncs"] for step in steps) == 0
+
+
+def test_streamed_rows_with_missing_values_need_no_sync(count_steps, holed):
+    steps = count_steps("ae", LOOKAHEAD_STEPS, holed, "data.stream=true")
+    # On average, since the next batch is read meanwhile.
+    assert 0 < sum(step["launches"] for step in steps) / len(steps) <= 125
     assert sum(step["syncs"] for step in steps) == 0
 
 
