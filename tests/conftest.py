@@ -99,6 +99,14 @@ def command(tmp_path, monkeypatch):
     return lambda *words: typer.main.get_command(build_app()).main(list(words), standalone_mode=False)
 
 
+@pytest.fixture(scope="session")
+def strict_cuda():
+    """`with strict_cuda() as ledger:` poses as CUDA on the CPU, and counts launches, syncs and memory."""
+    from .strict_device import strict_cuda
+
+    return strict_cuda
+
+
 @pytest.fixture
 def zero():
     """Overwrite 4 KB in the middle of a file with zeros, as a failing disk does."""
