@@ -26,31 +26,41 @@ _LARGEST = 32000  # int16, with room for rounding
 class Int16Genes:
     """Whitened genes (dimensions x genes), rounded and laid out once for both products of a pass."""
 
-    def __init__(self, white: torch.Tensor) -> None:
+    def __init__(self, white: torch.Tensor, weights: torch.Tensor | None = None) -> None:
         self._size = len(white)
+        weighted = white if weights is None else white * weights
         # The scales are the largest with which no int32 sum can overflow.
-        self._scale = min(_LARGEST / float(torch.linalg.vector_norm(white, dim=0).max()), 1024)
-        values = _integers(white * self._scale, _COLUMNS, _CHUNK)
-        chunks = values.reshape(len(values), -1, _CHUNK).transpose(1, 0, 2)
-        self._tanh_scale = min(2e9 / max(np.abs(chunks).sum(2, dtype=np.int64).max(), 1), _LARGEST)
-        self._by_gene = _panels(chunks.transpose(0, 2, 1)[..., : self._size + self._size % 2])
+        self._scale = min(_LARGEST / float(torch.linalg.vector_norm(weighted, dim=0).max()), 1024)
+        self._by_gene = _panels(self._chunks(white).transpose(0, 2, 1)[..., : self._size + self._size % 2])
+        chunks = self._chunks(weighted)
         self._by_dimension = _panels(chunks)
+        self._tanh_scale = min(2e9 / max(np.abs(chunks).sum(2, dtype=np.int32).max(), 1), _LARGEST)
+        self._weights = np.zeros((len(chunks), _CHUNK), np.float32)
+        self._weights.reshape(-1)[: white.shape[1]] = 1 if weights is None else weights.numpy()
 
-    def rounded(self, rotation: torch.Tensor) -> torch.Tensor:
-        return (rotation * _LARGEST).round_().div_(_LARGEST)
+    def _chunks(self, white: torch.Tensor) -> np.ndarray:
+        values = _integers(white.contiguous().numpy(), Float(self._scale), _COLUMNS, _CHUNK)
+        return values.reshape(len(values), -1, _CHUNK).transpose(1, 0, 2)
 
-    def sums(self, rotation: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        rows = _integers(rotation * _LARGEST, _ROWS, 2).view(np.int32)
-        scales = np.float32(1 / (_LARGEST * self._scale)), np.float32(self._tanh_scale)
-        products, squares = _sums(rows, self._by_gene, self._by_dimension, *scales)
-        products = products[: self._size, : self._size] * np.float32(1 / (self._scale * self._tanh_scale))
-        return torch.from_numpy(products), torch.from_numpy(squares[: self._size])
+    def rounded(self, rows: torch.Tensor) -> torch.Tensor:
+        return (rows * _LARGEST).round_().div_(_LARGEST)
+
+    def sums(self, rows: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        pairs = _integers(rows.contiguous().numpy(), Float(_LARGEST), _ROWS, 2).view(np.int32)
+        to_score, to_product = 1 / (_LARGEST * self._scale), 1 / (self._scale * self._tanh_scale)
+        scales = Float(to_score), Float(self._tanh_scale), Float(to_product)
+        products, squares = _sums(pairs, self._by_gene, self._by_dimension, self._weights, *scales)
+        return torch.from_numpy(products[: len(rows), : self._size]), torch.from_numpy(squares[: len(rows)])
 
 
-def _integers(matrix: torch.Tensor, row_multiple: int, column_multiple: int) -> np.ndarray:
+@kernel()
+def _integers(matrix: np.ndarray, scale: Float, row_multiple: int, column_multiple: int) -> np.ndarray:
     n_rows, n_columns = matrix.shape
     padded = np.zeros((n_rows + -n_rows % row_multiple, n_columns + -n_columns % column_multiple), np.int16)
-    padded[:n_rows, :n_columns] = np.rint(matrix.numpy())
+    for row in range(n_rows):
+        source, target = matrix[row], padded[row]
+        for column in range(n_columns):
+            target[column] = np.int32(np.rint(source[column] * scale))
     return padded
 
 
@@ -62,7 +72,13 @@ def _panels(chunks: np.ndarray) -> np.ndarray:
 
 @kernel(fastmath=True)
 def _sums(
-    rotation: np.ndarray, by_gene: np.ndarray, by_dimension: np.ndarray, to_score: Float, tanh_scale: Float
+    rotation: np.ndarray,
+    by_gene: np.ndarray,
+    by_dimension: np.ndarray,
+    weights: np.ndarray,
+    to_score: Float,
+    tanh_scale: Float,
+    to_product: Float,
 ) -> tuple[np.ndarray, np.ndarray]:
     width = by_dimension.shape[1] * _COLUMNS
     products, squares = np.zeros((len(rotation), width), np.float32), np.zeros(len(rotation), np.float32)
@@ -77,14 +93,14 @@ def _sums(
                 for gene in range(_CHUNK):
                     tanh = _tanh(np.float32(scores[row, gene]) * to_score)
                     tanhs[top + row, gene] = np.int32(np.rint(tanh * tanh_scale))
-                    square += tanh * tanh
+                    square += tanh * tanh * weights[chunk, gene]
                 squares[top + row] += square
         for top in range(0, len(rotation), _ROWS):
             _multiply(pairs[top : top + _ROWS], by_dimension[chunk], partial)
             for row in range(_ROWS):
                 total = products[top + row]
                 for column in range(width):
-                    total[column] += np.float32(partial[row, column])
+                    total[column] += np.float32(partial[row, column]) * to_product
     return products, squares
 
 

@@ -1,19 +1,18 @@
-"""Streaming runs through a batch, sharing them between ranks and keeping each on disk."""
+"""Giving out runs to batches and ranks, and keeping each finished run on disk."""
 
 import hashlib
-import threading
-import time
 from collections.abc import Generator, Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from dataclasses import astuple, dataclass
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import psutil
 import torch
+from torch import Tensor
 
+from dr_models.numerics.ica.batch import Attempt, Problem
 from dr_models.numerics.ica.passes import WhiteGenes, contrasts
 from dr_models.numerics.ica.settings import IcaSettings
 from dr_models.numerics.ica.solvers import SOLVERS
@@ -21,119 +20,135 @@ from dr_models.numerics.ica.store import load_tensors, save_tensors
 from dr_models.numerics.ranks import Ranks
 
 MAX_RETRIES = 1
-_MATRICES_PER_RUN = 36  # square float32 matrices that a run holds at its peak
-_GPU_BATCH = 3  # enough to keep a GPU busy while one run waits for its factorisation
+_MATRICES_PER_RUN = 36  # square float32 matrices that a place in the batch holds at its peak
+# Multiplications in one product of a batch's pass, beyond which the host's share of a step is slight.
+_ENOUGH_WORK = {"cpu": 2**29, "cuda": 2**39}
 
 
 @dataclass(frozen=True)
 class RunRecord:
     index: int
-    iterations: int  # passes over the genes or half of them, retries included
+    iterations: int  # passes over the genes or a subset of them, retries included
     converged: bool  # the result passed FastICA's stopping test
     contrast: float  # mean distance of the sources' log cosh from a Gaussian's; 0 unless converged
     retries: int
-    seconds: float
+    seconds: float  # its share of the time of the batches that it was in
 
 
 def stream_runs(
-    white: torch.Tensor, settings: IcaSettings, ranks: Ranks, folder: Path | None
-) -> Generator[tuple[torch.Tensor, RunRecord], None, None]:
+    white: Tensor, settings: IcaSettings, ranks: Ranks, folder: Path | None
+) -> Generator[tuple[Tensor, RunRecord], None, None]:
     """Every run's rotation and record, in order and on every rank. Closing this stops the runs under way."""
-    runner = _Runner(white, settings, folder)
-    with _batch(white) as batch:
-        own = range(settings.n_runs)[ranks.rank :: ranks.size]
-        futures = {index: batch.submit(runner.result, index) for index in own}
-        try:
-            for index in range(settings.n_runs):
-                if index in futures:
-                    rotation, record = futures.pop(index).result()
-                else:
-                    rotation, record = (
-                        torch.zeros(len(white), len(white)),
-                        torch.zeros(6, dtype=torch.float64),
-                    )
-                rotation, record = (ranks.sum(part.to(white.device)) for part in (rotation, record))
-                _, iterations, converged, contrast, retries, seconds = record.tolist()
-                yield (
-                    rotation,
-                    RunRecord(index, int(iterations), bool(converged), contrast, int(retries), seconds),
+    own = range(settings.n_runs)[ranks.rank :: ranks.size]
+    with _Runner(white, settings, folder, own).working() as futures:
+        for index in range(settings.n_runs):
+            if index in own:
+                rotation, record = futures[index].result()
+            else:
+                rotation, record = (
+                    white.new_zeros(len(white), len(white)),
+                    torch.zeros(6, dtype=torch.float64),
                 )
-        finally:
-            runner.stopped.set()
+            if ranks.size > 1:
+                rotation, record = ranks.sum(rotation), ranks.sum(record.to(white.device))
+            _, iterations, converged, contrast, retries, seconds = record.tolist()
+            yield (
+                rotation,
+                RunRecord(index, int(iterations), bool(converged), contrast, int(retries), seconds),
+            )
 
 
-def batch_size(white: torch.Tensor) -> int:
-    """How many runs go side by side: one for each CPU thread, or a few on a GPU, as far as memory allows."""
+def plan_batches(white: Tensor, n_runs: int) -> tuple[int, int]:
+    """How many batches go side by side, and the most runs in each, as far as half of the free memory allows.
+
+    A GPU takes one batch. On a CPU each thread has its own, since threads that share products this
+    small would mostly wait for each other.
+    """
     size, n_genes = white.shape
-    run_bytes = 4 * size * (_MATRICES_PER_RUN * size + n_genes)
     if white.is_cuda:
-        most, free = _GPU_BATCH, torch.cuda.mem_get_info(white.device)[0]
-    else:
-        most, free = torch.get_num_threads(), psutil.virtual_memory().available
-    return max(min(most, free // 2 // run_bytes), 1)
-
-
-@contextmanager
-def _batch(white: torch.Tensor) -> Iterator[ThreadPoolExecutor]:
-    """Each run has one thread, and on a GPU one stream, so its arithmetic never depends on its neighbours."""
-
-    def enter() -> None:
-        torch.get_num_threads()  # torch sets a thread's count on first use, which would undo the next line
-        torch.set_num_threads(1)
-        if white.is_cuda:
-            torch.cuda.set_stream(torch.cuda.Stream(white.device))
-
-    if white.is_cuda:
-        torch.linalg.qr(white[:1, :1])  # loads torch's CUDA solvers, which is not safe in several threads
         torch.cuda.empty_cache()
-        torch.cuda.synchronize(white.device)
-    n_threads = torch.get_num_threads()
-    batch = ThreadPoolExecutor(batch_size(white), initializer=enter)
-    try:
-        yield batch
-    finally:
-        batch.shutdown(cancel_futures=True)
-        torch.set_num_threads(n_threads)
+        n_batches, free = 1, torch.cuda.mem_get_info(white.device)[0]
+    else:
+        n_batches, free = torch.get_num_threads(), psutil.virtual_memory().available
+    room = free // 2 // (4 * size * (_MATRICES_PER_RUN * size + n_genes))
+    n_batches = max(min(n_batches, room, n_runs), 1)
+    enough = _ENOUGH_WORK["cuda" if white.is_cuda else "cpu"] // (size**2 * n_genes)
+    return n_batches, max(min(enough, room // n_batches, -(-n_runs // n_batches)), 1)
 
 
 class _Runner:
-    def __init__(self, white: torch.Tensor, settings: IcaSettings, folder: Path | None) -> None:
-        self.stopped = threading.Event()
-        self._genes = WhiteGenes(white)
-        self._settings = settings
-        self._folder = folder
+    """Computes one rank's runs in the background, so that waiting for other ranks holds up no work."""
+
+    def __init__(self, white: Tensor, settings: IcaSettings, folder: Path | None, own: range) -> None:
+        self._white, self._settings, self._folder = white, settings, folder
         # A saved run counts only for the same whitened data and settings.
         digest = hashlib.sha256(white.cpu().numpy().data if folder else b"").hexdigest()
         self._key = f"{digest} {settings.seed} {settings.solver} {settings.tol} {settings.max_iter}"
+        self._futures: dict[int, Future[tuple[Tensor, Tensor]]] = {index: Future() for index in own}
 
-    def result(self, index: int) -> tuple[torch.Tensor, torch.Tensor]:
-        """The run's rotation and its record as numbers, from the folder if it is there."""
-        path = self._folder / f"run-{index:03}.safetensors" if self._folder else None
-        saved = load_tensors(path, self._key) if path else None
-        if saved is None:
-            rotation, record = self._run(index)
-            saved = {"rotation": rotation.cpu(), "record": torch.tensor(astuple(record), dtype=torch.float64)}
-            if path:
-                save_tensors(path, saved, self._key)
-        return saved["rotation"], saved["record"]
+    @contextmanager
+    def working(self) -> Iterator[dict[int, Future[tuple[Tensor, Tensor]]]]:
+        """Gives each run's future rotation, and its record as numbers."""
+        if not (unsaved := [index for index in self._futures if not self._load(index)]):
+            yield self._futures
+            return
+        genes = WhiteGenes(self._white)
+        n_batches, batch_size = plan_batches(self._white, len(unsaved))
+        problem = Problem(genes, self._settings.tol, self._settings.max_iter, batch_size)
+        # Batches of one take whichever run is next. Larger ones would take too many near the end.
+        shared, n_threads = iter(unsaved), torch.get_num_threads()
+        pool = ThreadPoolExecutor(n_batches)
+        try:
+            for first in range(n_batches):
+                pool.submit(
+                    self._work, shared if batch_size == 1 else iter(unsaved[first::n_batches]), problem
+                )
+            yield self._futures
+        finally:
+            problem.stopped.set()
+            pool.shutdown()
+            torch.set_num_threads(n_threads)
 
-    @torch.inference_mode()
-    def _run(self, index: int) -> tuple[torch.Tensor, RunRecord]:
-        settings, white = self._settings, self._genes.white
-        random = np.random.default_rng([settings.seed, index])
-        begun, iterations = time.perf_counter(), 0
-        for retries in range(MAX_RETRIES + 1):
-            noise = torch.from_numpy(random.standard_normal((len(white), len(white)), np.float32))
-            start = torch.linalg.qr(noise.to(white.device)).Q.contiguous()
-            for rotation in islice(
-                SOLVERS[settings.solver](self._genes, start, settings.tol), settings.max_iter
-            ):
-                iterations += 1
-                if self.stopped.is_set():
-                    raise CancelledError
-                if rotation is not None:
-                    contrast = float(contrasts(rotation, white).mean())
-                    return rotation, RunRecord(
-                        index, iterations, True, contrast, retries, time.perf_counter() - begun
-                    )
-        return start, RunRecord(index, iterations, False, 0.0, MAX_RETRIES, time.perf_counter() - begun)
+    def _work(self, indices: Iterator[int], problem: Problem) -> None:
+        torch.get_num_threads()  # torch sets a thread's count on first use, which would undo the next line
+        torch.set_num_threads(1)
+        try:
+            with torch.inference_mode():
+                self._solve(indices, problem)
+        except BaseException as error:
+            for future in self._futures.values():
+                with suppress(InvalidStateError):  # it has its result
+                    future.set_exception(error)
+
+    def _solve(self, indices: Iterator[int], problem: Problem) -> None:
+        solver = SOLVERS[self._settings.solver]
+        for attempt in solver((self._start(index, 0) for index in indices), problem):
+            passes, seconds, retries = attempt.passes, attempt.seconds, 0
+            while not attempt.converged and retries < MAX_RETRIES:
+                retries += 1
+                attempt = next(solver(iter([self._start(attempt.index, retries)]), problem))
+                passes, seconds = passes + attempt.passes, seconds + attempt.seconds
+            contrast = float(contrasts(attempt.rotation, self._white).mean()) if attempt.converged else 0.0
+            record = RunRecord(attempt.index, passes, attempt.converged, contrast, retries, seconds)
+            self._keep(attempt.rotation, record)
+
+    def _start(self, index: int, retries: int) -> Attempt:
+        """Drawn on the host, so that a seed means the same on every device."""
+        size, random = len(self._white), np.random.default_rng([self._settings.seed, index, retries])
+        noise = torch.from_numpy(random.standard_normal((size, size), np.float32))
+        return Attempt(index, torch.linalg.qr(noise.to(self._white.device, non_blocking=True)).Q)
+
+    def _path(self, index: int) -> Path | None:
+        return self._folder / f"run-{index:03}.safetensors" if self._folder else None
+
+    def _load(self, index: int) -> bool:
+        if (path := self._path(index)) and (saved := load_tensors(path, self._key)):
+            self._futures[index].set_result((saved["rotation"].to(self._white.device), saved["record"]))
+        return self._futures[index].done()
+
+    def _keep(self, rotation: Tensor, record: RunRecord) -> None:
+        with torch.inference_mode(False):  # a copy of its own, which the ranks may add to
+            rotation, numbers = rotation.clone(), torch.tensor(astuple(record), dtype=torch.float64)
+        if path := self._path(record.index):
+            save_tensors(path, {"rotation": rotation, "record": numbers}, self._key)
+        self._futures[record.index].set_result((rotation, numbers))

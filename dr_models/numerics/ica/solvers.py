@@ -1,170 +1,182 @@
-"""Two ways from a random rotation to one that passes FastICA's stopping test (symmetric, log cosh).
+"""Two ways from random rotations to ones that pass FastICA's stopping test (symmetric, log cosh).
 
-A solver is a generator that yields after each pass over the genes: None while it is under way,
-and at last the rotation that passed the test in full precision. Its caller counts and can stop it.
+A solver takes attempts and gives them back as they end. Each of its stages moves a batch of runs at
+once, and the host waits for the device only to learn which of them are finished.
 """
 
-from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
 
 import torch
+from torch import Tensor
 
-from dr_models.numerics.ica.passes import WhiteGenes
+from dr_models.numerics.ica.batch import Attempt, Problem, Stage, through
+from dr_models.numerics.ica.lbfgs import InverseHessian
+from dr_models.numerics.ica.passes import N_SUBSETS
+from dr_models.numerics.ica.rotations import longest_rows, nearest_orthogonal, shortened, tidied, turned
 
-Steps = Iterator[torch.Tensor | None]
-
-_STEP_SIZE, _MOMENTUM = 1.4, 0.82
-_LEAST_GAIN = 0.001  # momentum ends when two steps add a smaller share to the sources' strength
-_MOST_STEPS = 96
-_MEMORY = 5  # of L-BFGS
-_LEAST_CURVATURE = 0.04  # a pair of Gaussian sources has none
-_LONGEST_TURN = 0.6  # radians that a row may turn in one step
-_ROUGH_LIMIT = 1e-5  # 16 bits cannot resolve changes much below this
+_STEP_SIZE, _MOMENTUM = 1.4, 0.9
+_LEAST_DRIFT = 0.22  # momentum ends when a round of steps turns the average row by fewer radians
+_MOST_STEPS = 76
+# How far each source's curvature is drawn towards the mean. Weak sources would overshoot on their own.
+_GLIDE_POOLING, _SETTLE_POOLING = 0.5, 0.375
+_LEAST_CURVATURE = 0.02  # a Gaussian source has none
+_ROUGH_LIMIT = 0.0045  # radians; 16 bits cannot resolve turns much below this
 
 
-def fastica(genes: WhiteGenes, rotation: torch.Tensor, tol: float) -> Steps:
+def fastica(attempts: Iterator[Attempt], problem: Problem) -> Iterator[Attempt]:
     """The plain fixed-point iteration."""
-    while True:
-        turn, change = _fastica_step(genes.exact(rotation))
-        yield rotation if change < tol else None
-        rotation = _tidied(turn @ rotation)
+    return through(_FixedPoint, attempts, problem, problem.max_passes)
 
 
-def lbfgs(genes: WhiteGenes, rotation: torch.Tensor, tol: float) -> Steps:
-    """FastICA's leaps away from the start, momentum across the plateaus, and L-BFGS to settle."""
-    for half in (0, 1):
-        rotation = _fastica_step(genes.half(rotation, half))[0] @ rotation
-        yield None
-    rotation = yield from _glide(genes, rotation)
-    yield from _settle(genes, rotation, tol)
+def lbfgs(attempts: Iterator[Attempt], problem: Problem) -> Iterator[Attempt]:
+    """Momentum across the plateaus, and L-BFGS to settle."""
+    if (most := min(_MOST_STEPS, problem.max_passes // 2)) >= _Glide.PASSES:
+        attempts = through(_Glide, attempts, problem, most)
+    return through(_Settle, attempts, problem, problem.max_passes)
 
 
 SOLVERS = {"lbfgs": lbfgs, "fastica": fastica}
 
 
-def _glide(genes: WhiteGenes, rotation: torch.Tensor) -> Generator[None, None, torch.Tensor]:
-    """Heavy-ball steps. Momentum also averages out the noise of alternating between halves of the genes."""
-    velocity, last_newton = torch.zeros_like(rotation), torch.zeros_like(rotation)
-    strength, sizes = None, []
-    for step in range(_MOST_STEPS):
-        update = genes.half(rotation, step % 2)
-        yield None
-        strength = update.diagonal() if strength is None else strength.lerp(update.diagonal(), 0.5)
-        gradient, curvature = _derivatives(update, strength)
-        newton = gradient.div_(curvature.clamp_min_(_LEAST_CURVATURE))
-        sizes.append(float(torch.linalg.vector_norm(update.diagonal(), 1)))
-        if step >= 3 and sum(sizes[-2:]) < sum(sizes[-4:-2]) * (1 + _LEAST_GAIN):
-            # Go on from between the last two points, each of which leans towards one half.
-            return _turned(rotation, _shortened((velocity + newton + last_newton) / -2))
+@dataclass
+class _FixedPoint(Stage):
+    def advance(self, problem: Problem) -> dict[int, Tensor]:
+        tested = self.rotations
+        turns, sines = _fastica_step(problem.genes.exact(tested))
+        self.rotations = tidied(turns @ tested)
+        return {place: tested[place] for place in _places(sines < _sine(problem.tol))}
+
+
+@dataclass
+class _Glide(Stage):
+    """Heavy-ball steps on each subset of the genes in turn. Momentum averages out their noise."""
+
+    PASSES = N_SUBSETS
+
+    velocity: Tensor
+    strength: Tensor  # of each source, smoothed over the last steps
+    n_steps: Tensor
+
+    @classmethod
+    def begin(cls, rotations: Tensor, problem: Problem) -> Self:
+        strength, n_steps = torch.zeros_like(rotations[:, :, :1]), rotations.new_zeros(len(rotations), 1, 1)
+        return cls(rotations, torch.zeros_like(rotations), strength, n_steps)
+
+    def advance(self, problem: Problem) -> dict[int, Tensor]:
+        counts = self.n_steps + torch.arange(1, N_SUBSETS + 1, device=self.n_steps.device)
         # Momentum builds up slowly, or it would swing about an optimum that is near.
-        momentum, last_newton = min((step + 1) / (step + 5), _MOMENTUM), newton
-        velocity.mul_(momentum).sub_(newton, alpha=min(0.85 * (1 + momentum), _STEP_SIZE))
-        rotation = _turned(rotation, _shortened(velocity))
-    return rotation
+        momenta = (counts / (counts + 4)).clamp_max_(_MOMENTUM)
+        sizes = (0.85 * (1 + momenta)).clamp_max_(_STEP_SIZE)
+        weights = counts.reciprocal().clamp_min_(0.5)
+        start = rotations = self.rotations
+        for subset in range(N_SUBSETS):
+            momentum, size, weight = (values[..., subset, None] for values in (momenta, sizes, weights))
+            update = problem.genes.subset(rotations, subset)
+            self.strength.lerp_(_diagonals(update), weight)
+            newton = _gradients(update, self.strength).div_(_curvatures(self.strength, _GLIDE_POOLING))
+            self.velocity.mul_(momentum).addcmul_(newton, size, value=-1)
+            rotations = turned(rotations, shortened(self.velocity))
+        self.rotations, self.n_steps = tidied(rotations), counts[..., -1:]
+        drift = torch.linalg.vector_norm(self.rotations - start, dim=2).mean(1)
+        is_done = (drift < _LEAST_DRIFT) & (self.n_steps.flatten() > 2 * N_SUBSETS)
+        return {place: self.rotations[place] for place in _places(is_done)}
 
 
-def _settle(genes: WhiteGenes, rotation: torch.Tensor, tol: float) -> Steps:
+@dataclass
+class _Settle(Stage):
     """L-BFGS on the rotation, preconditioned as FastICA is: the idea of Picard-O (Ablin et al. 2018)."""
-    memory, is_exact, before = _InverseHessian(), False, 0.0
-    threshold = tol  # for the expected change, below which the real test is worth its cost
-    while True:
-        rotation = _tidied(rotation) if is_exact else rotation
-        update = genes.exact(rotation) if is_exact else genes.rough(rotation)
-        gradient, curvature = _derivatives(update, update.diagonal())
-        expected = _expected_change(gradient, curvature)
-        if expected >= threshold:
-            yield None
-        elif not is_exact:
-            yield None
-            is_exact = True
-            continue
-        else:
-            turn, change = _fastica_step(update)
-            yield rotation if change < tol else None
-            if change > 100 * tol:  # Stationary, but no fixed point of FastICA, whose own step leads away.
-                rotation, memory, threshold, is_exact = turn @ rotation, _InverseHessian(), tol, False
-                continue
-            threshold = 0.9 * expected * tol / max(change, tol)
-        # A rough pass is wasted if, at the present rate, the next point is the one to test.
-        is_exact, before = expected < _ROUGH_LIMIT or 2 * expected**2 < threshold * before, expected
-        rotation = _turned(rotation, memory.step(gradient, curvature.clamp_min_(_LEAST_CURVATURE)))
+
+    memory: InverseHessian
+    threshold: Tensor  # for the expected turn, below which the real test is worth its cost
+
+    @classmethod
+    def begin(cls, rotations: Tensor, problem: Problem) -> Self:
+        # The estimate runs a little low.
+        threshold = rotations.new_full((len(rotations), 1, 1), 0.88 * _sine(problem.tol))
+        return cls(tidied(rotations), InverseHessian.empty(rotations), threshold)
+
+    def advance(self, problem: Problem) -> dict[int, Tensor]:
+        rotations, limit = self.rotations, _sine(problem.tol)
+        update = problem.genes.rough(rotations)
+        gradient, expected = _gradients_and_turns(update)
+        finished, leaps = {}, {}
+        near = (expected < self.threshold.clamp_min(_ROUGH_LIMIT)).flatten().nonzero()[:, 0]
+        if len(near):
+            tested = tidied(rotations[near])
+            exact = problem.genes.exact(tested)
+            gradient[near], expected = _gradients_and_turns(exact)
+            turns, sines = _fastica_step(exact)
+            self.threshold[near] = torch.minimum(self.threshold[near], 0.95 * limit * expected / sines)
+            for row, (place, sine) in enumerate(zip(near.tolist(), sines.flatten().tolist(), strict=True)):
+                if sine < limit:
+                    finished[place] = tested[row]
+                elif sine > min(10 * limit, 0.9):  # stationary, but no fixed point of FastICA
+                    leaps[place] = _leap(turns[row] * exact[row].diagonal().sign()[:, None]) @ tested[row]
+            if len(finished) == len(rotations):
+                return finished
+        step = self.memory.step(gradient, _curvatures(_diagonals(update), _SETTLE_POOLING))
+        self.rotations = tidied(turned(rotations, step))
+        for place, rotation in leaps.items():
+            self.rotations[place], self.threshold[place] = rotation, limit
+            self.memory.forget(place)
+        return finished
 
 
-class _InverseHessian:
-    """L-BFGS's estimate of it, from the last few steps and what each did to the gradient."""
-
-    def __init__(self) -> None:
-        self._history: deque[tuple[torch.Tensor, torch.Tensor, float]] = deque(maxlen=_MEMORY)
-        self._last: tuple[torch.Tensor, torch.Tensor] | None = None
-        self._reach = _LONGEST_TURN
-
-    def step(self, gradient: torch.Tensor, curvature: torch.Tensor) -> torch.Tensor:
-        if self._last:
-            step, effect = self._last[0], gradient - self._last[1]
-            # In place of a line search: the slopes at a step's two ends tell whether it went uphill.
-            if _dot(step, gradient + self._last[1]) > 0:
-                self._reach = _longest_turn(step) / 2
-            else:  # Doubling would let it fall into a cycle.
-                self._reach = min(1.25 * self._reach, _LONGEST_TURN)
-            if (product := _dot(step, effect)) > 0:
-                self._history.append((step, effect, product))
-        direction, weights = -gradient, []
-        for step, effect, product in reversed(self._history):
-            weights.append(_dot(step, direction) / product)
-            direction.sub_(effect, alpha=weights[-1])
-        direction /= curvature
-        if self._history:
-            _, effect, product = self._history[-1]
-            direction *= product / _dot(effect, effect / curvature)
-        for (step, effect, product), weight in zip(self._history, reversed(weights), strict=True):
-            direction.add_(step, alpha=weight - _dot(effect, direction) / product)
-        self._last = _shortened(direction, self._reach), gradient
-        return direction
+def _fastica_step(updates: Tensor) -> tuple[Tensor, Tensor]:
+    """The orthogonal matrix nearest to each update, and the sine of the widest angle that it turns a row."""
+    turns = nearest_orthogonal(updates)
+    sideways = turns.clone()
+    _diagonals(sideways).zero_()  # float32 holds a small sine far better than a cosine near 1
+    return turns, longest_rows(sideways)
 
 
-def _dot(a: torch.Tensor, b: torch.Tensor) -> float:
-    return float(torch.dot(a.reshape(-1), b.reshape(-1)))
+def _leap(turn: Tensor) -> Tensor:
+    """A way out of a stationary point at which FastICA would take this turn.
+
+    Mostly the turn is a reflection: a blend of sources has tails lighter than a Gaussian's, while their
+    own are heavier, or the reverse. FastICA would flip that blend for ever. Here it becomes a source.
+    """
+    identity = torch.eye(len(turn), device=turn.device)
+    flipped = identity - (turn + turn.T) / 2  # twice the projection on such blends
+    if flipped.trace() < 1:
+        return turn
+    nearest = flipped.diagonal().argmax()[None]
+    blend = torch.nn.functional.normalize(flipped[nearest])
+    mirror = torch.nn.functional.normalize(identity[nearest] + blend)
+    return identity - 2 * mirror.T @ mirror
 
 
-def _fastica_step(update: torch.Tensor) -> tuple[torch.Tensor, float]:
-    """The orthogonal matrix nearest to the update, and the largest 1 - |cosine| by which it turns a row."""
-    precise = update.double()
-    values, vectors = torch.linalg.eigh(precise @ precise.T)
-    if values[0] > 1e-12 * values[-1]:
-        turn = (vectors * values.rsqrt()) @ (vectors.T @ precise)
-    else:  # The slower way, which keeps the rank of a singular update.
-        left, _, right = torch.linalg.svd(precise)
-        turn = left @ right
-    return turn.to(update.dtype), 1 - float(turn.diagonal().abs().min())
+def _sine(tol: float) -> float:
+    """Of the angle whose cosine is `tol` short of 1."""
+    return (tol * (2 - tol)) ** 0.5
 
 
-def _expected_change(gradient: torch.Tensor, curvature: torch.Tensor) -> float:
-    """A cheap estimate of the change that `_fastica_step` would report."""
-    return _longest_turn(gradient / curvature.clamp_min(1e-9)) ** 2 / 2
+def _gradients_and_turns(updates: Tensor) -> tuple[Tensor, Tensor]:
+    """The gradients, and a cheap estimate of the sine that `_fastica_step` would report."""
+    strength = _diagonals(updates)
+    gradient, size = _gradients(updates, strength), strength.abs().clamp_min_(1e-9)
+    return gradient, longest_rows(gradient / (size + size.mT))
 
 
-def _derivatives(update: torch.Tensor, strength: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """For a turn in the plane of each pair of sources: the loss's slope, and its curvature if independent."""
-    signed, size = update * strength.sign()[:, None], strength.abs()
-    return (signed.T - signed).contiguous(), size[:, None] + size
+def _gradients(updates: Tensor, strength: Tensor) -> Tensor:
+    """The loss's slope for a turn in the plane of each pair of sources."""
+    signed = updates * strength.sign()
+    return torch.sub(signed.mT, signed, out=torch.empty_like(signed))  # or it would be stored transposed
 
 
-def _longest_turn(step: torch.Tensor) -> float:
-    return float(torch.linalg.vector_norm(step, dim=1).max())
+def _curvatures(strength: Tensor, pooling: float) -> Tensor:
+    """The loss's curvature for the same turns, if the sources were independent."""
+    size = strength.abs()
+    size.lerp_(size.mean(1, keepdim=True), pooling).clamp_min_(_LEAST_CURVATURE)
+    return size + size.mT
 
 
-def _shortened(step: torch.Tensor, reach: float = _LONGEST_TURN) -> torch.Tensor:
-    """Scale the step down, in place, if some row would turn too far."""
-    return step.mul_(reach / turn) if (turn := _longest_turn(step)) > reach else step
+def _diagonals(matrices: Tensor) -> Tensor:
+    """A view, as runs x size x 1."""
+    return matrices.diagonal(dim1=1, dim2=2)[..., None]
 
 
-def _turned(rotation: torch.Tensor, step: torch.Tensor) -> torch.Tensor:
-    """Apply the Cayley transform of a skew-symmetric step, which is a rotation however long the step."""
-    system = step * -0.5
-    system.diagonal().add_(1)
-    return (2 * torch.linalg.solve_ex(system, rotation).result - rotation).contiguous()
-
-
-def _tidied(rotation: torch.Tensor) -> torch.Tensor:
-    """Undo the drift from orthogonality that rounding causes: one Newton-Schulz step."""
-    return torch.addmm(rotation, rotation @ rotation.T, rotation, beta=1.5, alpha=-0.5)
+def _places(flags: Tensor) -> list[int]:
+    return [place for place, flag in enumerate(flags.flatten().tolist()) if flag]

@@ -59,11 +59,11 @@ def test_too_many_components_for_the_genes_are_pointed_out(caplog):
 
 def test_a_run_does_not_depend_on_the_batch(planted, monkeypatch):
     settings, results = replace(SETTINGS, n_components=20), []
-    for size in (1, 3):
-        monkeypatch.setattr(runs, "batch_size", lambda white, size=size: size)
+    for plan in ((1, 1), (1, 3), (2, 1), (2, 2)):
+        monkeypatch.setattr(runs, "plan_batches", lambda *_, plan=plan: plan)
         results.append(consensus_ica(planted[0], settings))
-    assert timeless(results[0]) == timeless(results[1])
-    assert torch.equal(results[0].components, results[1].components)
+        assert timeless(results[0]) == timeless(results[-1])
+        assert torch.equal(results[0].components, results[-1].components)
 
 
 def test_the_batch_shrinks_with_free_memory(monkeypatch):
@@ -71,7 +71,7 @@ def test_the_batch_shrinks_with_free_memory(monkeypatch):
     memory, sizes = psutil.virtual_memory(), []
     for free in (10**9, 16 * 10**9, 10**12):
         monkeypatch.setattr(psutil, "virtual_memory", lambda free=free: memory._replace(available=free))
-        sizes.append(runs.batch_size(torch.empty(3300, 19863, device="meta")))
+        sizes.append(runs.plan_batches(torch.empty(3300, 19863, device="meta"), 100)[0])
     assert 1 == sizes[0] < sizes[1] < sizes[2] == 64
 
 
@@ -124,8 +124,8 @@ from dr_models.numerics.ranks import Ranks
 
 rank, folder = int(sys.argv[1]), Path(sys.argv[2])
 dist.init_process_group("gloo", (folder / "meeting").as_uri(), rank=rank, world_size=2)
-pca.BLOCK_ROWS, own, run = 400, [], runs._Runner._run
-runs._Runner._run = lambda self, index: own.append(index) or run(self, index)
+pca.BLOCK_ROWS, own, start = 400, [], runs._Runner._start
+runs._Runner._start = lambda self, index, retries: own.append(index) or start(self, index, retries)
 rows = torch.load(folder / "rows.pt")
 for _ in range(2):
     result = consensus_ica(rows, IcaSettings(8, n_runs=5), ranks=Ranks.current(), run_folder=folder / "runs")
@@ -168,15 +168,25 @@ def test_retries_are_bounded_and_recorded(planted):
 
 
 def test_a_run_that_did_not_converge_finds_nothing(planted, monkeypatch, caplog):
-    solver, failures = (
-        runs.SOLVERS["lbfgs"],
-        [[None]] * 3,
-    )  # both attempts at one run, and the next one's first
-    monkeypatch.setitem(runs.SOLVERS, "lbfgs", lambda *given: failures.pop() if failures else solver(*given))
-    monkeypatch.setattr(runs, "batch_size", lambda white: 1)
+    solver, failures = runs.SOLVERS["lbfgs"], [0, 0, 1]  # both attempts at one run, and the next one's first
+
+    def failing(attempts, problem):
+        for attempt in solver(attempts, problem):
+            if attempt.index in failures:
+                failures.remove(attempt.index)
+                attempt.converged = False
+            yield attempt
+
+    monkeypatch.setitem(runs.SOLVERS, "lbfgs", failing)
     result = consensus_ica(planted[0], SETTINGS)
     assert [(run.converged, run.retries) for run in result.runs[:3]] == [(False, 1), (True, 1), (True, 0)]
     assert result.credibility.tolist() == pytest.approx([0.8] * 8) and "1 of 5 ICA runs" in caplog.text
+
+
+def test_an_error_in_a_batch_reaches_the_caller(planted, monkeypatch):
+    monkeypatch.setitem(runs.SOLVERS, "lbfgs", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        consensus_ica(planted[0], SETTINGS)
 
 
 @pytest.mark.parametrize(
