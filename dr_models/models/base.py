@@ -19,6 +19,7 @@ from dr_models.models.progress import Progress
 from dr_models.models.study_errors import StudyErrors
 from dr_models.networks.base import Network
 from dr_models.networks.registry import build_network
+from dr_models.numerics.pca import values_needed
 from dr_models.numerics.ranks import ALONE
 
 log = logging.getLogger(__name__)
@@ -136,10 +137,9 @@ class EncoderModel(LightningModule):
         n_values += 2 * sum(buffer.numel() for buffer in network.buffers())
         needs = {"the network (lower model.n_latent, or its layer sizes)": n_values}
         if self.starts_from_pca:
-            squares = 10 if self.trainer.strategy.root_device.type == "cuda" else 3  # CUDA's is float64
-            rows = n_training * n_genes if n_training <= n_genes else 0
-            needs["the PCA (keep fewer genes with prepare --genes)"] = (
-                squares * min(n_training, n_genes) ** 2 + rows
+            device = self.trainer.strategy.root_device
+            needs["the PCA (keep fewer genes with prepare --genes)"] = values_needed(
+                n_training, n_genes, device
             )
         return needs
 

@@ -75,3 +75,40 @@ def test_the_routes_for_large_matrices_lose_next_to_nothing(monkeypatch, shape, 
     np.testing.assert_allclose(found.variances, captured, rtol=2e-3)
     assert captured.sum() > 0.999 * exact.variances.sum()
     assert found.total_variance == pytest.approx(exact.total_variance)
+
+
+@pytest.mark.parametrize("decay", [1, 0.1])  # iteration settles, or gives way to the full decomposition
+def test_a_few_axes_of_a_small_matrix_are_the_exact_ones(decay):
+    matrix = centred(400, 900, decay=decay)
+    found, exact = principal_axes(matrix.float(), 10), principal_axes(matrix, 10)
+    np.testing.assert_allclose(found.variances, exact.variances, rtol=1e-5)
+    np.testing.assert_allclose(found.axes, exact.axes, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("shape", "size"),
+    [
+        ((900, 500), 100),  # subspace iteration
+        ((500, 900), 100),
+        ((900, 500), 0.6),
+        ((900, 140), 100),  # small enough for the device to decompose
+        ((900, 500), 200),  # too many axes for a subspace, so the host decomposes
+        ((500, 900), 0.98),
+    ],
+)
+def test_cuda_agrees_within_its_memory_and_decomposes_no_large_matrix(shape, size, strict_cuda, monkeypatch):
+    monkeypatch.setattr(pca, "_SMALL", 40)
+    monkeypatch.setattr(pca, "_LARGE", 150)
+    matrix = centred(*shape)
+    exact = principal_axes(matrix, size)
+    with strict_cuda() as ledger:
+        found = principal_axes(matrix.float().cuda(), size)
+        assert found.axes.is_cuda and found.variances.is_cuda
+        axes, variances = found.axes.cpu(), found.variances.cpu()
+    assert axes.shape == exact.axes.shape and obliqueness(axes) < 1e-5
+    captured = (matrix @ axes.double().T).var(0)
+    np.testing.assert_allclose(variances, captured, rtol=1e-2)
+    assert captured.sum() > 0.999 * exact.variances.sum()
+    assert all(shape[0] <= 150 for name, shape, _ in ledger.solvers if "eigh" in name)
+    assert ledger.counts["launches"] <= 150 and ledger.counts["syncs"] <= 25
+    assert ledger.peak <= 4 * (matrix.numel() + pca.values_needed(*shape, torch.device("cuda")))

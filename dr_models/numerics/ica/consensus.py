@@ -56,9 +56,10 @@ def _clusters(neighbours: np.ndarray, n_runs: int) -> list[list[int]]:
     links = (neighbours >= 0).sum(1)  # negative once a source is taken
     clusters = []
     while 2 * (links[centre := int(links.argmax())] + 1) > n_runs:
-        members = [centre, *(int(other) for other in neighbours[centre] if other >= 0 and links[other] >= 0)]
+        others = neighbours[centre]
+        members = [centre, *others[(others >= 0) & (links[others] >= 0)].tolist()]
         links[members] = -1
-        for member in members:
-            links[neighbours[member][neighbours[member] >= 0]] -= 1
+        affected = neighbours[members]
+        np.subtract.at(links, affected[affected >= 0], 1)
         clusters.append(members)
     return clusters
