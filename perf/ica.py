@@ -1,6 +1,7 @@
 """Consensus ICA beside its peers, end to end and with equal threads; and whitening at the paper's size."""
 
 import json
+import logging
 import os
 import subprocess
 import sys
@@ -25,6 +26,7 @@ from dr_models import ConsensusICA
 from dr_models.data.compendium import open_compendium
 from dr_models.data.simulate import Simulation
 from dr_models.models.cica import MANY_AXES
+from dr_models.numerics.ica import NoCredibleComponent
 from dr_models.numerics.ica.consensus import credible_directions
 from dr_models.numerics.ica.passes import WhiteGenes, contrasts
 from dr_models.numerics.ica.solvers import lbfgs
@@ -205,6 +207,38 @@ def studies() -> None:
         compare(Job(name, load(STUDIES / f"{name}.h5"), 1.0, 50, n_timed=n_timed), every_peer=False)
 
 
+def small_studies(most_samples: int = 50) -> None:
+    """The default scaling beside standardised genes. It times nothing."""
+    logging.disable(logging.WARNING)
+    fits = []
+    for path in sorted((SHARED / "data").glob("*/*.h5")):
+        if path.parent.name not in ("studies", "cohorts") or open_compendium(path).shape[0] > most_samples:
+            continue
+        values = load(path)
+        for standardize in (True, "auto"):
+            fits.append({"standardize": str(standardize), "credible": 0, "variance": 0.0, "centred": False})
+            with suppress(NoCredibleComponent):
+                ica = ConsensusICA(standardize=standardize, random_state=0, device="cpu").fit(values)
+                errors = ica.inverse_transform(ica.transform(values)) - values
+                fits[-1] |= {"credible": ica.n_components_, "centred": not ica.standardized_}
+                fits[-1]["variance"] = 1 - np.mean(errors**2) / values.var(0).mean()
+    table = [
+        {
+            "standardize": name,
+            "studies": len(group),
+            "only centred": group["centred"].sum(),
+            "under 5 credible": (group["credible"] < 5).sum(),
+            **{
+                f"{column}, {which}": float(group[column].agg(which))
+                for column in ("credible", "variance")
+                for which in ("min", "median")
+            },
+        }
+        for name, group in pd.DataFrame(fits).groupby("standardize")
+    ]
+    print_table(f"Studies of up to {most_samples} samples; the share of log2 variance reconstructed", table)
+
+
 class Standardised:
     """A compendium's rows, straight from the file."""
 
@@ -255,4 +289,4 @@ def paper(n_samples: int = 139_786, n_genes: int = 19_863, size: int = 3300, nam
 
 
 if __name__ == "__main__":
-    run_parts(compendium, precise, simulated, studies, paper)
+    run_parts(compendium, precise, simulated, studies, small_studies, paper)

@@ -1,6 +1,7 @@
 """Consensus ICA as an encoder."""
 
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
 from tqdm import tqdm
@@ -9,7 +10,8 @@ from dr_models import checks
 from dr_models.compendium.matrix import PartRows, SplitMatrix
 from dr_models.errors import UserError
 from dr_models.models.direct import DirectModel
-from dr_models.numerics.ica import IcaSettings, RunRecord, consensus_ica
+from dr_models.numerics.ica import IcaResult, IcaSettings, RunRecord, consensus_ica
+from dr_models.numerics.ica.scaling import SCALINGS, with_scaling
 from dr_models.numerics.pca import PrincipalAxes, Rows
 from dr_models.numerics.ranks import Ranks
 
@@ -26,8 +28,8 @@ class ConsensusICAModel(DirectModel):
         Of each run: a count, or a share of the variance (1.0 for all of it).
     n_runs : int
         A component is credible if more than half of the runs find it.
-    standardize : bool
-        False only centres the genes.
+    standardize : bool or "auto"
+        False only centres the genes. "auto" does so in a small study whose runs then agree on much more.
     solver : {"lbfgs", "fastica"}
         The latter is the plain fixed-point iteration.
     max_iter, tol : int, float
@@ -40,13 +42,13 @@ class ConsensusICAModel(DirectModel):
         self,
         n_components: int | float = IcaSettings.n_components,
         n_runs: int = IcaSettings.n_runs,
-        standardize: bool = True,
+        standardize: bool | str = "auto",
         solver: str = IcaSettings.solver,
         max_iter: int = IcaSettings.max_iter,
         tol: float = IcaSettings.tol,
     ) -> None:
         super().__init__()
-        self.standardize = checks.choice("model.standardize", standardize, (True, False))
+        self.standardize = checks.choice("model.standardize", standardize, SCALINGS)
         try:
             self.settings = IcaSettings(n_components, n_runs, solver=solver, max_iter=max_iter, tol=tol)
         except UserError as error:
@@ -62,10 +64,31 @@ class ConsensusICAModel(DirectModel):
         }
 
     def start(self, matrix: SplitMatrix) -> None:
-        weights = None if self.standardize else matrix.scaler.scale
+        fit = partial(self._find_components, matrix)
+        result, is_standardised = with_scaling(fit, self.standardize, matrix.training.shape[0])
+        n_credible, n_genes = result.components.shape
+        network = self.build({"name": "mixture", "n_genes": n_genes, "n_latent": n_credible + 1})
+        network.components.copy_(result.components)
+        network.unmixing.copy_(result.unmixing)
+        if not is_standardised:
+            network.gene_weights.copy_(matrix.scaler.scale)
+        self.details = {
+            "standardized": is_standardised,
+            "n_whitened": result.n_whitened,
+            "n_credible": n_credible,
+            "n_single_gene": result.n_single_gene,
+            "explained_variance": result.explained_variance,
+            "credibility": result.credibility.tolist(),
+            "runs": [asdict(run) for run in result.runs],
+        }
+
+    def _find_components(self, matrix: SplitMatrix, standardize: bool) -> IcaResult:
+        weights, folder = None if standardize else matrix.scaler.scale, self.work_folder
+        if folder and self.standardize == "auto" and not standardize:
+            folder /= "centred"  # beside the runs on standardised genes
 
         def whitening(rows: Rows, size: int | float, ranks: Ranks) -> PrincipalAxes:
-            name = f"whitening-{self.standardize}".lower()
+            name = f"whitening-{standardize}".lower()
             for shared in _shared_sizes(size, min(rows.shape)):
                 pca = matrix.cached_axes(name, rows, shared, size, ranks)
                 if len(pca.axes) < shared or size == shared:
@@ -78,28 +101,14 @@ class ConsensusICAModel(DirectModel):
                 self.stop_if_asked()
 
         with tqdm(desc="ICA", total=self.settings.n_runs, unit=" runs", disable=self.ranks.rank > 0) as bar:
-            result = consensus_ica(
+            return consensus_ica(
                 PartRows(matrix, matrix.training.indices, weights),
                 replace(self.settings, seed=self.seed or 0),
                 ranks=self.ranks,
-                run_folder=self.work_folder,
+                run_folder=folder,
                 after_run=after_run,
                 principal_axes=whitening,
             )
-        n_credible, n_genes = result.components.shape
-        network = self.build({"name": "mixture", "n_genes": n_genes, "n_latent": n_credible + 1})
-        network.components.copy_(result.components)
-        network.unmixing.copy_(result.unmixing)
-        if weights is not None:
-            network.gene_weights.copy_(weights)
-        self.details = {
-            "n_whitened": result.n_whitened,
-            "n_credible": n_credible,
-            "n_single_gene": result.n_single_gene,
-            "explained_variance": result.explained_variance,
-            "credibility": result.credibility.tolist(),
-            "runs": [asdict(run) for run in result.runs],
-        }
 
 
 def _shared_sizes(size: int | float, shorter_side: int) -> list[int]:

@@ -2,3 +2,4 @@
 model:
   n_components: 0.9
   n_runs: 25
+  standardize: true

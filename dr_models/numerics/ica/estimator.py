@@ -9,8 +9,10 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from dr_models import checks
 from dr_models.errors import UserError
-from dr_models.numerics.ica.consensus_ica import consensus_ica
+from dr_models.numerics.ica.consensus_ica import IcaResult, consensus_ica
+from dr_models.numerics.ica.scaling import SCALINGS, with_scaling
 from dr_models.numerics.ica.settings import IcaSettings
 
 _FLOATS = [np.float64, np.float32]
@@ -25,8 +27,9 @@ class ConsensusICA(TransformerMixin, BaseEstimator):
         How many dimensions to whiten to: a count, or a share of the variance (1.0 for all).
     n_runs : int
         ICA runs, each from its own random start.
-    standardize : bool
+    standardize : bool or "auto"
         Scale each gene to unit variance. Genes, and then samples, are centred either way.
+        "auto" scales them, except in a small study whose runs agree on much more without.
     random_state : int, RandomState or None
     device : str
         "auto" takes a CUDA device if there is one; otherwise any torch device.
@@ -43,6 +46,8 @@ class ConsensusICA(TransformerMixin, BaseEstimator):
         Mean 0 and variance 1, the heavier tail positive; the most credible first.
     credibility_ : ndarray
         The share of runs that found each component.
+    standardized_ : bool
+        Whether the genes were scaled.
     runs_ : list of RunRecord
     n_components_, n_whitened_, n_single_gene_ : int
     explained_variance_ratio_ : float
@@ -53,7 +58,7 @@ class ConsensusICA(TransformerMixin, BaseEstimator):
         self,
         n_components: int | float = 0.9,
         n_runs: int = 25,
-        standardize: bool = True,
+        standardize: bool | str = "auto",
         random_state: Any = None,
         device: str = "auto",
         *,
@@ -80,8 +85,15 @@ class ConsensusICA(TransformerMixin, BaseEstimator):
             self.n_components, self.n_runs, int(seed), self.solver, self.max_iter, self.tol
         )
         values = validate_data(self, X, dtype=_FLOATS, ensure_min_samples=2, ensure_min_features=2)
-        rows = self._fit_scaling(values)
-        result = consensus_ica(torch.from_numpy(rows).to(_device(self.device)), settings)
+        standardize, device = checks.choice("standardize", self.standardize, SCALINGS), _device(self.device)
+        scales = {}
+
+        def fit(standardize: bool) -> IcaResult:
+            self.mean_, scales[standardize], rows = _scaled(values, standardize)
+            return consensus_ica(torch.from_numpy(rows).to(device), settings)
+
+        result, self.standardized_ = with_scaling(fit, standardize, len(values))
+        self.scale_ = scales[self.standardized_]
         self.components_ = result.components.cpu().numpy()
         self.unmixing_ = result.unmixing.cpu().numpy()
         self.credibility_ = result.credibility.cpu().numpy()
@@ -92,17 +104,6 @@ class ConsensusICA(TransformerMixin, BaseEstimator):
         self.n_single_gene_ = result.n_single_gene
         self.explained_variance_ratio_ = result.explained_variance
         return self
-
-    def _fit_scaling(self, values: np.ndarray) -> np.ndarray:
-        """Returns the centred and scaled values in float32, in units that keep their squares in range."""
-        constant = values.min(0) == values.max(0)
-        self.mean_ = np.where(constant, values[0], values.mean(0, dtype=np.float64))
-        # Subtracted in float64 and rounded once, so that centring removes exactly one dimension.
-        rows = np.subtract(values, self.mean_, out=np.empty(values.shape, np.float32), casting="same_kind")
-        spread = np.sqrt(np.einsum("ij,ij->j", rows, rows, dtype=np.float64) / len(rows))
-        self.scale_ = np.where((spread > 0) & bool(self.standardize), spread, 1.0)
-        rows /= (self.scale_ if self.standardize else spread.max() or self.scale_).astype(np.float32)
-        return rows
 
     def transform(self, X: ArrayLike) -> np.ndarray:
         """Each sample's least-squares activities, and then its mean if `sample_mean` is set."""
@@ -131,6 +132,18 @@ class ConsensusICA(TransformerMixin, BaseEstimator):
         OneToOneFeatureMixin.get_feature_names_out(self, input_features)  # checks the fit and the names
         names = [f"IC{number}" for number in range(1, self.n_components_ + 1)]
         return np.array(names + ["sample_mean"] * bool(self.sample_mean), dtype=object)
+
+
+def _scaled(values: np.ndarray, standardize: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each gene's mean and scale, and the float32 rows for ICA, in units that keep their squares in range."""
+    constant = values.min(0) == values.max(0)
+    mean = np.where(constant, values[0], values.mean(0, dtype=np.float64))
+    # Subtracted in float64 and rounded once, so that centring removes exactly one dimension.
+    rows = np.subtract(values, mean, out=np.empty(values.shape, np.float32), casting="same_kind")
+    spread = np.sqrt(np.einsum("ij,ij->j", rows, rows, dtype=np.float64) / len(rows))
+    scale = np.where((spread > 0) & standardize, spread, 1.0)
+    rows /= (scale if standardize else spread.max() or scale).astype(np.float32)
+    return mean, scale, rows
 
 
 def _device(name: str) -> torch.device:

@@ -54,3 +54,22 @@ def test_recovers_the_published_components_of_precise(shared, matches):
     ica = ConsensusICA(0.99, standardize=False, random_state=0, device="cpu").fit(expression)
     assert all(run.converged for run in ica.runs_)
     assert (matches(published[expression.columns], ica.components_) > 0.9).sum() >= 83
+
+
+def test_a_small_study_is_not_standardised_where_runs_would_then_agree_on_little(caplog):
+    rng = np.random.default_rng(0)
+    programs = rng.laplace(size=(12, 3000)) * rng.lognormal(0, 0.5, 3000)
+    values = rng.normal(size=(14, 12)) @ programs
+    default, standardised = (ConsensusICA(12, 9, each, random_state=0).fit(values) for each in ("auto", True))
+    assert not default.standardized_ and "only centred" in caplog.text
+    assert standardised.standardized_ and standardised.n_components_ < default.n_components_ == 12
+    np.testing.assert_allclose(default.inverse_transform(default.transform(values)), values, atol=1e-3)
+
+
+def test_standardised_genes_are_kept_where_they_serve(profiles):
+    default, standardised = (
+        ConsensusICA(8, 3, each, random_state=0).fit(profiles) for each in ("auto", True)
+    )
+    assert default.standardized_ and np.array_equal(default.components_, standardised.components_)
+    with pytest.raises(UserError, match="standardize is 'yes'"):
+        ConsensusICA(standardize="yes").fit(profiles)
