@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from dr_models.data.study import as_log2
 from dr_models.encoder.frozen import FrozenEncoder
 from dr_models.errors import UserError
+from dr_models.numerics.tensors import takes_tensors
 
 
 def load_encoder(folder: str | PathLike[str]) -> "Encoder":
@@ -33,6 +34,7 @@ class Encoder(TransformerMixin, BaseEstimator):
     def fit(self, X: Any = None, y: Any = None) -> Self:
         return self
 
+    @takes_tensors
     def transform(self, X: pd.DataFrame | ArrayLike) -> np.ndarray:
         """The latents, samples x latents.
 
@@ -52,6 +54,7 @@ class Encoder(TransformerMixin, BaseEstimator):
             X = pd.DataFrame(values, columns=self.frozen.genes)
         return self.frozen.encode(X)
 
+    @takes_tensors
     def inverse_transform(self, X: ArrayLike) -> np.ndarray:
         """Log2 expression, in the order of `feature_names_in_`."""
         return self.frozen.decode(np.asarray(X))

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from dr_models.errors import UserError
+from dr_models.numerics.tensors import takes_tensors
 
 _STRIP = 512  # genes
 _STEPS = 2**17  # differences are counted in steps of 1 / _STEPS, which is within 4e-6 of any value
@@ -35,6 +36,7 @@ class Differences:
         return float(low + fraction * (high - low)) / _STEPS
 
 
+@takes_tensors
 def r_difference_95(x: ArrayLike, reconstructed: ArrayLike) -> float:
     """The 95th percentile of |r - r'| over all gene pairs; both matrices are samples x genes.
 

@@ -11,6 +11,7 @@ from scipy.special import ndtr
 
 from dr_models.errors import UserError
 from dr_models.numerics.compiled import helper, kernel
+from dr_models.numerics.tensors import takes_tensors
 
 _MAX_STEPS = 100
 _Z_TOLERANCE = 1e-8
@@ -48,6 +49,7 @@ def _risk_sets(time: np.ndarray, event: np.ndarray) -> _RiskSets:
     return _RiskSets(order[: end[-1]], end - counts, end)
 
 
+@takes_tensors
 def cox_wald(x: ArrayLike, time: ArrayLike, event: ArrayLike) -> pd.DataFrame:
     """One Cox model for each column of a samples x genes matrix: `beta`, `se`, Wald `z` and `p`.
 

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from dr_models.errors import UserError
 from dr_models.numerics.compiled import kernel
+from dr_models.numerics.tensors import takes_tensors
 
 _TILE = 64  # columns that stay in the cache while a batch of permutations passes over them
 _BATCH = 256
@@ -27,6 +28,7 @@ class Permanova:
     ss_within: float
 
 
+@takes_tensors
 def permanova(
     x: ArrayLike,
     groups: ArrayLike,

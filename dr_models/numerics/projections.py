@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from dr_models.errors import UserError
 from dr_models.numerics.pca import principal_axes
+from dr_models.numerics.tensors import takes_tensors
 
 
 def spanning_axes(centred: np.ndarray, limit: int | None = None) -> np.ndarray:
@@ -47,6 +48,7 @@ class _Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     def _directions(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
+    @takes_tensors
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         x, labels = validate_data(self, X, y, dtype=np.float64)
         check_classification_targets(labels)
@@ -57,6 +59,7 @@ class _Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         self._n_features_out = len(self.components_)
         return self
 
+    @takes_tensors
     def transform(self, X: ArrayLike) -> np.ndarray:
         """The uncentred rows times the directions, as lolR has it."""
         check_is_fitted(self)

@@ -12,6 +12,7 @@ from dr_models.analysis.survival.kramer import fit_network
 from dr_models.analysis.survival.outcome import as_outcome
 from dr_models.analysis.survival.screening import leading_axes, rank_genes, tune_gene_count
 from dr_models.errors import UserError
+from dr_models.numerics.tensors import takes_tensors
 
 
 class SupervisedPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -45,6 +46,7 @@ class SupervisedPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         self.max_p = max_p
         self.random_state = random_state
 
+    @takes_tensors
     def fit(self, X: ArrayLike, y: Any) -> Self:
         """`y` is (time, event), a table of those two columns, or scikit-survival's structured array."""
         if self.n_components < 1 or (self.n_genes is not None and self.n_genes < 1):
@@ -71,9 +73,11 @@ class SupervisedPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         self._fit_components(centred[:, self.selected_])
         return self
 
+    @takes_tensors
     def transform(self, X: ArrayLike) -> np.ndarray:
         return self._encode(self._chosen(X))
 
+    @takes_tensors
     def explained_variance(self, X: ArrayLike) -> np.ndarray:
         """The share of the chosen genes' squares, about their training means, that each component adds."""
         chosen = self._chosen(X)
@@ -147,6 +151,7 @@ class SupervisedNeuralPCA(SupervisedPCA):
 class UnsupervisedPCA(SupervisedPCA):
     """The baseline: components of all genes, with no look at the outcome."""
 
+    @takes_tensors
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         centred, self.mean_ = centre(validate_data(self, X, dtype=float, ensure_all_finite="allow-nan"))
         self.selected_ = np.arange(centred.shape[1])

@@ -14,6 +14,7 @@ from dr_models.errors import UserError
 from dr_models.numerics.ica.consensus_ica import IcaResult, consensus_ica
 from dr_models.numerics.ica.scaling import SCALINGS, with_scaling
 from dr_models.numerics.ica.settings import IcaSettings
+from dr_models.numerics.tensors import takes_tensors
 
 _FLOATS = [np.float64, np.float32]
 
@@ -77,6 +78,7 @@ class ConsensusICA(TransformerMixin, BaseEstimator):
         self.tol = tol
         self.sample_mean = sample_mean
 
+    @takes_tensors
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         seed = self.random_state
         if not isinstance(seed, int | np.integer):
@@ -105,6 +107,7 @@ class ConsensusICA(TransformerMixin, BaseEstimator):
         self.explained_variance_ratio_ = result.explained_variance
         return self
 
+    @takes_tensors
     def transform(self, X: ArrayLike) -> np.ndarray:
         """Each sample's least-squares activities, and then its mean if `sample_mean` is set."""
         check_is_fitted(self)
@@ -114,6 +117,7 @@ class ConsensusICA(TransformerMixin, BaseEstimator):
         activities = (rows - means) @ self.unmixing_.T
         return np.hstack([activities, means]) if self.sample_mean else activities
 
+    @takes_tensors
     def inverse_transform(self, X: ArrayLike) -> np.ndarray:
         """Profiles in the units of the input, from activities with or without the sample mean."""
         check_is_fitted(self)

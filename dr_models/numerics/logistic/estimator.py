@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from dr_models.errors import UserError
 from dr_models.numerics.logistic.design import Split, by_feature, make_design
 from dr_models.numerics.logistic.tuning import DEFAULT_TOL, cross_validate, lambda_sequence
+from dr_models.numerics.tensors import takes_tensors
 
 
 class LogisticPathCV(ClassifierMixin, BaseEstimator):
@@ -53,6 +54,7 @@ class LogisticPathCV(ClassifierMixin, BaseEstimator):
         self.n_lambdas = n_lambdas
         self.lambda_min_ratio = lambda_min_ratio
 
+    @takes_tensors
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """`groups` goes to a splitter that needs it."""
         self._check_parameters()
@@ -75,6 +77,7 @@ class LogisticPathCV(ClassifierMixin, BaseEstimator):
         self.coef_, self.intercept_ = self.coef_path_[[curve.best]], self.intercept_path_[[curve.best]]
         return self
 
+    @takes_tensors
     def decision_function(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
         return validate_data(self, X, reset=False) @ self.coef_[0] + self.intercept_[0]
