@@ -1,5 +1,7 @@
 """Filling in missing genes from the measured ones, by a factor model of the training rows."""
 
+from collections.abc import Iterator, Sequence
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -47,14 +49,45 @@ def fill_missing(rows: Tensor, loadings: Tensor, noise: Tensor) -> Tensor:
 def infer_factors(rows: Tensor, loadings: Tensor, noise: Tensor) -> Tensor:
     """Each row's expected factors, given its values that are not NaN."""
     missing = rows.isnan()
-    patterns: dict[bytes, list[int]] = {}
-    for row, pattern in enumerate(np.packbits(missing.cpu().numpy(), axis=1)):
-        patterns.setdefault(pattern.tobytes(), []).append(row)
     # Double precision, since the missing genes' share is taken off by subtraction.
-    whitened = (loadings.double() / noise.double().sqrt()).T.contiguous()
+    whitened = (loadings.double() / noise.double().sqrt()).T
     precision = whitened.T @ whitened + torch.eye(len(loadings), device=rows.device)
-    factors = rows.masked_fill(missing, 0).double() @ (loadings.double() / noise).T
-    for members in patterns.values():
-        lost = whitened[missing[members[0]]]
-        factors[members] = torch.linalg.solve(precision - lost.T @ lost, factors[members].T).T
-    return factors.to(rows.dtype)
+    scores = rows.masked_fill(missing, 0).double() @ (loadings.double() / noise).T
+    # The batches are padded with -1, which picks this last row of zeros.
+    whitened, scores = (torch.nn.functional.pad(each, (0, 0, 0, 1)) for each in (whitened, scores))
+    factors = torch.empty_like(scores)
+    most_genes = (2**25 if rows.is_cuda else 2**19) // max(len(loadings), 1)  # a CPU's stay in its cache
+    for batch in _batches_of_patterns(missing.cpu().numpy(), most_genes, len(loadings)):
+        genes, members = (torch.from_numpy(each).to(rows.device, non_blocking=True) for each in batch)
+        lost = whitened[genes]
+        lower = torch.linalg.cholesky_ex(torch.baddbmm(precision, lost.mT, lost, alpha=-1)).L
+        halfway = torch.linalg.solve_triangular(lower, scores[members].mT, upper=False)
+        factors[members] = torch.linalg.solve_triangular(lower.mT, halfway, upper=True).mT
+    return factors[:-1].to(rows.dtype)
+
+
+def _batches_of_patterns(
+    missing: np.ndarray, most_genes: int, n_factors: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Rows that lack the same genes share a pattern. Gives patterns x those genes, and patterns x rows."""
+    by_pattern: dict[bytes, list[int]] = {}
+    for row, pattern in enumerate(np.packbits(missing, axis=1)):
+        by_pattern.setdefault(pattern.tobytes(), []).append(row)
+    # Patterns of like size go together, so that less than half of a batch is padding.
+    by_size: dict[tuple[int, int], list[tuple[np.ndarray, list[int]]]] = {}
+    for members in by_pattern.values():
+        genes = np.flatnonzero(missing[members[0]])
+        size = (len(genes) + n_factors).bit_length(), len(members).bit_length()
+        by_size.setdefault(size, []).append((genes, members))
+    for (bits, _), patterns in by_size.items():
+        step = max(most_genes >> bits, 1)
+        for start in range(0, len(patterns), step):
+            genes_of_each, rows_of_each = zip(*patterns[start : start + step], strict=True)
+            yield _padded(genes_of_each), _padded(rows_of_each)
+
+
+def _padded(lists: Sequence[np.ndarray | list[int]]) -> np.ndarray:
+    table = np.full((len(lists), max(map(len, lists))), -1)
+    for row, values in zip(table, lists, strict=True):
+        row[: len(values)] = values
+    return table
