@@ -9,7 +9,7 @@ import numpy as np
 from tqdm import tqdm
 
 from dr_models.data.compendium import Compendium, open_compendium
-from dr_models.data.fingerprints import fingerprint, first_copies
+from dr_models.data.fingerprints import N_SLOTS, fingerprint, first_copies
 from dr_models.data.scale import looks_unlogged
 from dr_models.errors import UserError
 from dr_models.storage.cache import Cache, digest, load_arrays, save_arrays, save_blocks
@@ -49,21 +49,26 @@ def _scan(compendium: Compendium, folder: Path) -> None:
     n_samples, n_genes = compendium.shape
     measured = np.empty((n_samples, -(-n_genes // 8)), np.uint8)
     checksums = np.empty(n_samples, np.uint32)
-    prints = []
+    prints = np.empty((n_samples, N_SLOTS), np.float16)
+    genes = compendium.genes.tolist()
+    fingerprint(np.empty((0, n_genes)), genes)  # picks its genes once, or every thread would
+
+    def record(rows: slice, values: np.ndarray) -> np.ndarray:
+        if (unlogged := looks_unlogged(values)).any():
+            raise UserError(
+                f"{compendium.path}: sample "
+                f"{compendium.samples['sample'].iloc[rows][unlogged].iloc[0]} has values up to "
+                f"{np.nanmax(values):.4g}, so it is not in log2 units. `dr-models prepare` converts "
+                "counts and intensities."
+            )
+        measured[rows] = np.packbits(~np.isnan(values), axis=1)
+        checksums[rows] = [zlib.crc32(row) for row in values]
+        prints[rows] = fingerprint(values, genes)
+        return values
 
     def blocks() -> Iterator[np.ndarray]:
         with tqdm(desc="Reading", total=n_samples, unit=" samples", disable=None, delay=1) as bar:
-            for rows, values in compendium.blocks():
-                if (unlogged := looks_unlogged(values)).any():
-                    raise UserError(
-                        f"{compendium.path}: sample "
-                        f"{compendium.samples['sample'].iloc[rows][unlogged].iloc[0]} has values up to "
-                        f"{np.nanmax(values):.4g}, so it is not in log2 units. `dr-models prepare` converts "
-                        "counts and intensities."
-                    )
-                measured[rows] = np.packbits(~np.isnan(values), axis=1)
-                checksums[rows] = [zlib.crc32(row) for row in values]
-                prints.append(fingerprint(values, compendium.genes))
+            for values in compendium.map_blocks(record):
                 bar.update(len(values))
                 yield values
 
@@ -72,8 +77,11 @@ def _scan(compendium: Compendium, folder: Path) -> None:
     else:
         for _ in blocks():
             pass
-    arrays = {"checksums": checksums, "prints": np.concatenate(prints)}
-    arrays["first_copy"] = first_copies(arrays["prints"])
+    arrays: dict[str, np.ndarray] = {
+        "checksums": checksums,
+        "prints": prints,
+        "first_copy": first_copies(prints),
+    }
     if (np.bitwise_count(measured).sum(1) < n_genes).any():
         arrays["measured"] = measured
     save_arrays(folder, arrays)

@@ -2,11 +2,11 @@
 
 import json
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, Any, TypeVar, cast
 
 import h5py
 import numpy as np
@@ -15,8 +15,11 @@ import pandas as pd
 from dr_models.errors import UserError, examples
 from dr_models.storage.disk import writing
 from dr_models.storage.files import atomic
+from dr_models.storage.threads import in_threads
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 FORMAT_VERSION = 1
 _DATASETS = {
@@ -30,7 +33,7 @@ _DATASETS = {
     "probes",
     "notes",
 }
-_BLOCK_VALUES = 2**24
+_BLOCK_VALUES = 2**21
 
 
 @dataclass(frozen=True)
@@ -49,14 +52,20 @@ class Compendium:
 
     def blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
         """Consecutive rows in float32, with NaN wherever a value was filled in and not measured."""
+        return self.map_blocks(lambda rows, values: (rows, values))
+
+    def map_blocks(self, function: Callable[[slice, np.ndarray], T]) -> Iterator[T]:
+        """`function(rows, values)` of each of `blocks`, in order, read and computed on all cores."""
         with open_hdf5(self.path) as file:
             expression = file["expression"]
+            mapped = self.memory_map()  # HDF5 reads for one thread at a time
             # Whole chunks, so that each is decompressed once.
             chunk_rows = expression.chunks[0] if expression.chunks else 1
             step = max(_BLOCK_VALUES // self.shape[1] // chunk_rows, 1) * chunk_rows
-            for start in range(0, self.shape[0], step):
+
+            def read(start: int) -> T:
                 rows = slice(start, min(start + step, self.shape[0]))
-                values = expression[rows].astype(np.float32, copy=False)
+                values = np.array(expression[rows] if mapped is None else mapped[rows], np.float32)
                 if not np.isfinite(values).all():
                     row, gene = np.argwhere(~np.isfinite(values))[0]
                     raise UserError(
@@ -64,7 +73,9 @@ class Compendium:
                         f"{values[row, gene]} for gene {self.genes[gene]}. A compendium holds no NaN or "
                         "infinite values; `dr-models prepare` records missing ones as such."
                     )
-                yield rows, without_stand_ins(values, file, rows)
+                return function(rows, without_stand_ins(values, file, rows))
+
+            yield from in_threads(read, range(0, self.shape[0], step), 12 * step * self.shape[1])
 
     def memory_map(self) -> np.ndarray | None:
         """The stored values, stand-ins included, without a copy; if they lie in one piece as float32."""

@@ -8,10 +8,14 @@ likely copies are only kept together, and dropping one takes `sure_copies`.
 import zlib
 from collections.abc import Callable, Iterable
 from functools import lru_cache
+from typing import TypeVar
 
 import numpy as np
 
 from dr_models.data.genes import gene_keys
+from dr_models.storage.threads import in_threads
+
+T = TypeVar("T")
 
 N_SLOTS = 128
 TOLERANCE = 0.02  # of `roughness`
@@ -140,13 +144,20 @@ def _matches(queries: np.ndarray, references: np.ndarray | None) -> tuple[np.nda
     """The rows of queries and references that match, likeliest first; None searches the queries."""
     neighbours, weights = _neighbours(queries, references)
     references = queries if references is None else references
-    pairs, tolerance = [], _tolerance(references)
-    for start in range(0, len(queries), _CHUNK):
+    tolerance = _tolerance(references)
+
+    def pairs(start: int) -> list[np.ndarray]:
         rows, candidates = _most_voted(neighbours[start : start + _CHUNK], weights[start : start + _CHUNK])
         same = roughness(queries[start + rows], references[candidates]) <= tolerance
-        pairs.append([start + rows[same], candidates[same]])
-    rows, matches = np.concatenate(pairs, axis=1)
+        return [start + rows[same], candidates[same]]
+
+    rows, matches = np.concatenate(_each(pairs, range(0, len(queries), _CHUNK), len(queries)), axis=1)
     return rows, matches
+
+
+def _each(function: Callable[[int], T], items: Iterable[int], n_rows: int) -> list[T]:
+    """On all cores, if there are enough rows to gain by it."""
+    return list(in_threads(function, items) if n_rows > _CHUNK else map(function, items))
 
 
 def _tolerance(prints: np.ndarray) -> float:
@@ -168,7 +179,8 @@ def _neighbours(queries: np.ndarray, references: np.ndarray | None) -> tuple[np.
     neighbours = np.zeros((len(queries), N_SLOTS), np.int32)
     weights = np.zeros((len(queries), N_SLOTS), np.uint8)
     ranking = query_ranking if references is None else _Ranking(references, usable)
-    for slot in np.flatnonzero(usable).tolist():
+
+    def search(slot: int) -> None:
         keys = ranking.successors(slot)
         order = keys.argsort(kind="stable")
         wanted = keys if references is None else query_ranking.successors(slot)
@@ -186,6 +198,8 @@ def _neighbours(queries: np.ndarray, references: np.ndarray | None) -> tuple[np.
             key.astype(">u8").view(np.uint8).reshape(-1, 8)[:, :7] for key in (wanted, keys[nearest])
         )
         weights[:, slot] = np.logical_and.accumulate((own == theirs) & (own != _END), axis=1).sum(axis=1) ** 2
+
+    _each(search, np.flatnonzero(usable).tolist(), max(len(queries), len(pool)))
     return neighbours, weights
 
 
@@ -196,13 +210,16 @@ class _Ranking:
         self._prints = prints
         self._slots = np.full((len(prints), N_SLOTS + 8), _END, np.uint8)
         self._places = np.empty((len(prints), N_SLOTS), np.uint8)
-        for start in range(0, len(prints), _CHUNK):
+
+        def rank(start: int) -> None:
             rows = slice(start, start + _CHUNK)
             values = np.where(usable, prints[rows].astype(np.float32), np.nan)
             ranked = values > np.fmin.reduce(values, axis=1, keepdims=True)
             order = np.where(ranked, -values, np.inf).argsort(axis=1, kind="stable")
             self._slots[rows, :N_SLOTS] = np.where(np.take_along_axis(ranked, order, axis=1), order, _END)
             self._places[rows] = order.argsort(axis=1)
+
+        _each(rank, range(0, len(prints), _CHUNK), len(prints))
 
     def successors(self, slot: int) -> np.ndarray:
         """For each sample, one sortable number: the six slots that follow `slot`, then the drop to the first.
