@@ -1,29 +1,56 @@
-"""Consensus ICA on a GPU: agreement with the CPU, and the paper's whole job on simulated data."""
+"""Consensus ICA on a GPU: agreement with the CPU, and the paper's whole job, on simulated data.
+
+Each result is printed as it comes, the most important first. A failed part does not stop the later ones.
+"""
 
 import faulthandler
 import sys
 import time
-from functools import partial
+import traceback
+from collections.abc import Callable
+from functools import partial, wraps
 
 import torch
-from measure import print_table, run_parts, timed
+from measure import run_parts, timed
 
+from dr_models.numerics.fill import infer_factors
 from dr_models.numerics.ica import IcaResult, IcaSettings, RunRecord, consensus_ica
 from dr_models.numerics.ica.passes import WhiteGenes
 from dr_models.numerics.pca import PrincipalAxes, principal_axes
 
-TIME_LIMIT = 325  # seconds, after which the process ends as failed wherever it is
+TIME_LIMIT = 235  # seconds, after which the process ends as failed wherever it is
+PAPER = (139_786, 19_863, 2500)  # samples, genes and simulated programs
+failures: list[str] = []
+
+
+def check(name: str, found: float, limit: float) -> None:
+    print(f"{'ok' if found <= limit else 'FAILED':6} {name}: {found:.3g} (at most {limit:.3g})", flush=True)
+    if not found <= limit:
+        failures.append(name)
+
+
+def carrying_on(part: Callable[[], None]) -> Callable[[], None]:
+    @wraps(part)
+    def run() -> None:
+        print(f"\n{part.__doc__}", flush=True)
+        try:
+            part()
+        except Exception:
+            traceback.print_exc()
+            failures.append(part.__name__)
+
+    return run
 
 
 def simulate(n_samples: int, n_genes: int, n_programs: int) -> tuple[torch.Tensor, torch.Tensor]:
     """Centred samples in which programs of about 40 genes each lie under noise, and those programs."""
     torch.manual_seed(0)
-    with torch.device("cuda"):
-        programs = torch.randn(n_programs, n_genes) * (torch.rand(n_programs, n_genes) < 40 / n_genes)
-        sizes = torch.linspace(1, 0.3, n_programs)
-        rows = torch.empty(n_samples, n_genes).normal_(std=0.5)
-        for block in rows.split(8192):
-            block.addmm_(torch.randn(len(block), n_programs) * sizes, programs)
+    programs = torch.randn(n_programs, n_genes, device="cuda")
+    programs *= torch.rand_like(programs) < 40 / n_genes
+    sizes = torch.linspace(1, 0.3, n_programs, device="cuda")
+    rows = torch.empty(n_samples, n_genes, device="cuda").normal_(std=0.5)
+    for block in rows.split(8192):
+        block.addmm_(torch.randn(len(block), n_programs, device="cuda") * sizes, programs)
     return rows.sub_(rows.mean(0)), programs
 
 
@@ -37,85 +64,104 @@ def distance(ours: torch.Tensor, reference: torch.Tensor) -> float:
     return float((ours.cpu() - reference).norm() / reference.norm())
 
 
-def agreement() -> None:
-    rows, _ = simulate(700, 6001, 101)
-    checks = {}
-    for name, matrix in {"wide": rows, "tall": rows.T - rows.T.mean(0)}.items():
-        gpu, cpu = principal_axes(matrix, 101), principal_axes(matrix.cpu().double(), 101)
-        checks[f"PCA variances, {name}"] = distance(gpu.variances, cpu.variances), 1e-5
-        checks[f"PCA subspace, {name}"] = (
-            1 - float((gpu.axes.cpu() @ cpu.axes.float().T).norm(dim=1).min()),
-            1e-5,
-        )
-    white = principal_axes(rows - rows.mean(1, keepdim=True), 101).axes * rows.shape[1] ** 0.5
-    rotation = torch.linalg.qr(torch.randn(101, 101)).Q.contiguous()
-    genes, exact = WhiteGenes(white), WhiteGenes(white.cpu()).exact(rotation)
-    checks["a pass in float32"] = distance(genes.exact(rotation.cuda()), exact), 1e-4
-    checks["a pass in float16"] = distance(genes.rough(rotation.cuda()), exact), 1e-2
-    for solver in ("lbfgs", "fastica"):
-        settings = IcaSettings(101, n_runs=6, solver=solver)
-        on_gpu, again, on_cpu = (consensus_ica(matrix, settings) for matrix in (rows, rows, rows.cpu()))
-        checks[f"{solver}: components more or fewer"] = (
-            abs(len(on_gpu.components) - len(on_cpu.components)),
-            0,
-        )
-        checks[f"{solver}: 1 - least |r|"] = (
-            1 - float(matches(on_cpu.components, on_gpu.components).min()),
-            1e-3,
-        )
-        checks[f"{solver}: the same seed again"] = distance(on_gpu.components, again.components.cpu()), 0
-    table = [{"check": name, "difference": found, "limit": limit} for name, (found, limit) in checks.items()]
-    print_table("CUDA against the CPU, on simulated data", table)
-    if failed := [name for name, (found, limit) in checks.items() if not found <= limit]:
-        sys.exit(f"CUDA and CPU disagree: {', '.join(failed)}")
-
-
-def summary(result: IcaResult, programs: torch.Tensor) -> dict[str, object]:
+def summary(result: IcaResult, programs: torch.Tensor) -> str:
     runs, recovered = result.runs, int((matches(programs, result.components) > 0.95).sum())
-    return {
-        "converged": f"{sum(run.converged for run in runs)} of {len(runs)}",
-        "iterations a run": sum(run.iterations for run in runs) / len(runs),
-        "credible": len(result.components),
-        "programs at r > 0.95": f"{recovered} of {len(programs)}",
-    }
+    return (
+        f"{sum(run.converged for run in runs)} of {len(runs)} runs converged in "
+        f"{sum(run.iterations for run in runs) / len(runs):.0f} passes each; {len(result.components)} "
+        f"credible components; {recovered} of {len(programs)} programs at r > 0.95"
+    )
 
 
-def compendium() -> None:
-    rows, programs = simulate(3000, 10860, 150)
-    table = []
-    for device in ("cuda", "cpu"):
-        seconds, result = timed(partial(consensus_ica, rows.to(device), IcaSettings(234)), 2)
-        table.append({"device": device, "seconds": seconds, **summary(result, programs)})
-    print_table(f"Simulated 3,000 x 10,860, 25 runs, {torch.get_num_threads()} CPU threads", table)
+def agreement(shape: tuple[int, int, int] = (700, 6001, 101)) -> None:
+    """CUDA against the CPU"""
+    rows, size = simulate(*shape)[0], shape[2]
+    white = principal_axes(rows - rows.mean(1, keepdim=True), size).axes * rows.shape[1] ** 0.5
+    rotations = torch.linalg.qr(torch.randn(3, size, size)).Q.contiguous()
+    genes, on_host = WhiteGenes(white), WhiteGenes(white.cpu())
+    exact, subset = on_host.exact(rotations), on_host.subset(rotations, 0)
+    check("a pass in float32", distance(genes.exact(rotations.cuda()), exact), 1e-4)
+    check("a pass in float16", distance(genes.rough(rotations.cuda()), exact), 1e-2)
+    check("a pass over a subset", distance(genes.subset(rotations.cuda(), 0), subset), 2e-2)
+    for solver in ("lbfgs", "fastica"):
+        settings = IcaSettings(size, n_runs=6, solver=solver)
+        on_gpu, again, on_cpu = (consensus_ica(x, settings).components for x in (rows, rows, rows.cpu()))
+        check(f"{solver}: components more or fewer", abs(len(on_gpu) - len(on_cpu)), 0)
+        check(f"{solver}: 1 - least |r|", 1 - float(matches(on_cpu, on_gpu).min()), 1e-3)
+        check(f"{solver}: the same seed again", distance(on_gpu, again.cpu()), 0)
+    for name, matrix in {"wide": rows, "tall": rows.T - rows.T.mean(0)}.items():
+        gpu, cpu = principal_axes(matrix, size), principal_axes(matrix.cpu().double(), size)
+        check(f"PCA variances, {name}", distance(gpu.variances, cpu.variances), 1e-5)
+        inside = (gpu.axes.cpu() @ cpu.axes.float().T).norm(dim=1)
+        check(f"PCA subspace, {name}", 1 - float(inside.min()), 1e-5)
+    holed = rows.masked_fill(torch.rand_like(rows) < 0.05, torch.nan)
+    model = holed, white, torch.ones_like(white[0])
+    expected = infer_factors(*(each.cpu() for each in model))
+    check("filling missing genes", distance(infer_factors(*model), expected), 1e-5)
 
 
-def paper() -> None:
-    rows, programs = simulate(139_786, 19_863, 2500)
-    times = {}
-
-    def timed_axes(*arguments: object) -> PrincipalAxes:
-        times["whitening, s"], axes = timed(lambda: principal_axes(*arguments))
+def papers_job(rows: torch.Tensor, size: int, n_runs: int) -> tuple[float, IcaResult]:
+    def whitening(rows: torch.Tensor, size: int, *ranks: object) -> PrincipalAxes:
+        axes = principal_axes(rows, size * 4096 // 3300, *ranks)  # as many as training keeps for a sweep
+        torch.cuda.synchronize()
+        print(f"{time.perf_counter() - begun:5.1f} s: whitened", flush=True)
         return axes
 
     def show(run: RunRecord) -> None:
         print(
-            f"{time.perf_counter() - begun:4.0f} s: run {run.index + 1}, {run.iterations} iterations",
-            flush=True,
+            f"{time.perf_counter() - begun:5.1f} s: run {run.index + 1}, {run.iterations} passes", flush=True
         )
 
     torch.cuda.synchronize()
     begun = time.perf_counter()
-    result = consensus_ica(rows, IcaSettings(3300), after_run=show, principal_axes=timed_axes)
-    times["in all, s"] = time.perf_counter() - begun
-    row = {**times, "peak GB": torch.cuda.max_memory_allocated() / 1e9, **summary(result, programs)}
-    print_table("The paper's job on simulated data: 139,786 x 19,863, 3,300 components, 25 runs", [row])
-    if (matches(programs, result.components) > 0.95).float().mean() < 0.9:
-        sys.exit("Fewer than 90% of the planted programs were recovered.")
+    result = consensus_ica(rows, IcaSettings(size, n_runs), after_run=show, principal_axes=whitening)
+    return time.perf_counter() - begun, result
+
+
+def paper(shape: tuple[int, int, int] = PAPER, size: int = 3300, n_runs: int = 25) -> None:
+    """The paper's job, from rows on the device: 25 runs of 3,300 components on 139,786 x 19,863"""
+    rows, programs = simulate(*shape)
+    seconds, result = papers_job(rows, size, n_runs)
+    beside = (torch.cuda.max_memory_allocated() - rows.nbytes) / 1e9
+    print(f"{seconds:.1f} s in all (the goal is 120), and {beside:.1f} GB beside the rows", flush=True)
+    print(summary(result, programs), flush=True)
+    check(
+        "share of programs missed", float((matches(programs, result.components) <= 0.95).float().mean()), 0.1
+    )
+
+
+def small_card(shape: tuple[int, int, int] = PAPER, size: int = 3300, n_bytes: int = 15 * 10**9) -> None:
+    """Two runs of that job with 15 GB free beside the rows, which training would stream"""
+    rows = simulate(*shape)[0]
+    torch.cuda.empty_cache()
+    ballast = rows.new_empty(max(torch.cuda.mem_get_info()[0] - n_bytes, 0), dtype=torch.uint8)
+    _, result = papers_job(rows, size, 2)
+    del ballast
+    check("runs that did not converge", sum(not run.converged for run in result.runs), 0)
+
+
+def many_genes(shape: tuple[int, int, int] = (32_000, 30_000, 1000)) -> None:
+    """The PCA of 32,000 x 30,000, beyond what CUDA's eigendecomposition takes"""
+    rows, programs = simulate(*shape)
+    seconds, axes = timed(lambda: principal_axes(rows, 2 * len(programs)).axes.cpu())
+    print(f"{seconds:.1f} s for {len(axes):,} axes", flush=True)
+    inside = (torch.nn.functional.normalize(programs) @ axes.cuda().T).norm(dim=1)
+    check("the median program's share outside the axes", 1 - float(inside.square().median()), 0.05)
+
+
+def compendium(shape: tuple[int, int, int] = (3000, 10_860, 150), size: int = 234) -> None:
+    """25 runs of 234 components on 3,000 x 10,860"""
+    rows, programs = simulate(*shape)
+    for device in ("cuda", "cpu"):
+        seconds, result = timed(partial(consensus_ica, rows.to(device), IcaSettings(size)))
+        print(f"{device}: {seconds:.2f} s; {summary(result, programs)}", flush=True)
 
 
 if __name__ == "__main__":
     if not torch.cuda.is_available():
         sys.exit("This check needs a CUDA device, and torch finds none.")
     faulthandler.dump_traceback_later(TIME_LIMIT, exit=True)
-    print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}")
-    run_parts(agreement, compendium, paper)
+    print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}, {torch.get_num_threads()} CPU threads")
+    run_parts(*map(carrying_on, (agreement, paper, small_card, many_genes, compendium)))
+    if failures:
+        sys.exit(f"Failed: {'; '.join(failures)}")

@@ -70,7 +70,8 @@ class CompendiumDataModule(LightningDataModule):
 
     @property
     def ranks(self) -> Ranks:
-        return Ranks(self.trainer.global_rank, self.trainer.world_size) if self.trainer else ALONE
+        trainer = self.trainer
+        return Ranks(trainer.global_rank, trainer.world_size, trainer.num_devices) if trainer else ALONE
 
     def split(self, seen: np.ndarray | None = None) -> np.ndarray:
         """A new split, in which the samples that some weights have already `seen` are not held out."""

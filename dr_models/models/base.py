@@ -24,6 +24,7 @@ from dr_models.numerics.ranks import ALONE
 
 log = logging.getLogger(__name__)
 
+FOR_PCA = "the PCA (keep fewer genes with prepare --genes)"
 _COPIES_OF_WEIGHTS = 6  # themselves, gradients, two moments, Lookahead's, and the best so far
 _NEW_STUDIES = "new studies"
 
@@ -137,10 +138,7 @@ class EncoderModel(LightningModule):
         n_values += 2 * sum(buffer.numel() for buffer in network.buffers())
         needs = {"the network (lower model.n_latent, or its layer sizes)": n_values}
         if self.starts_from_pca:
-            device = self.trainer.strategy.root_device
-            needs["the PCA (keep fewer genes with prepare --genes)"] = values_needed(
-                n_training, n_genes, device
-            )
+            needs[FOR_PCA] = values_needed(n_training, n_genes, self.trainer.strategy.root_device)
         return needs
 
     # Scoring

@@ -9,8 +9,11 @@ from tqdm import tqdm
 from dr_models import checks
 from dr_models.compendium.matrix import PartRows, SplitMatrix
 from dr_models.errors import UserError
+from dr_models.models.base import FOR_PCA
 from dr_models.models.direct import DirectModel
+from dr_models.networks.base import Network
 from dr_models.numerics.ica import IcaResult, IcaSettings, RunRecord, consensus_ica
+from dr_models.numerics.ica.runs import values_needed
 from dr_models.numerics.ica.scaling import SCALINGS, with_scaling
 from dr_models.numerics.pca import PrincipalAxes, Rows
 from dr_models.numerics.ranks import Ranks
@@ -62,6 +65,16 @@ class ConsensusICAModel(DirectModel):
             "n_genes": n_genes,
             "n_latent": min(size if type(size) is int else MANY_AXES, rank) + 1,
         }
+
+    def memory_needs(self, network: Network, n_training: int, n_genes: int) -> dict[str, int]:
+        """The runs take over the PCA's memory. How many components a share means shows only later."""
+        needs = super().memory_needs(network, n_training, n_genes)
+        if isinstance(self.settings.n_components, int):
+            runs = values_needed(network.n_latent - 1, n_genes, self.settings.n_runs)
+            if runs > needs[FOR_PCA]:
+                needs["the ICA (lower model.n_components or model.n_runs)"] = runs
+                del needs[FOR_PCA]
+        return needs
 
     def start(self, matrix: SplitMatrix) -> None:
         fit = partial(self._find_components, matrix)

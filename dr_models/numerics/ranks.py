@@ -10,6 +10,7 @@ import torch.distributed as dist
 class Ranks:
     rank: int = 0
     size: int = 1
+    n_local: int = 1  # ranks on this machine, where that is known
 
     @classmethod
     def current(cls) -> "Ranks":

@@ -1,8 +1,13 @@
 import json
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
+import torch
 
 from dr_models.cli.settings import compose_settings
+from dr_models.compendium.splits import Part
+from dr_models.errors import UserError
 from dr_models.models import cica
 from dr_models.training.run import train
 
@@ -30,3 +35,18 @@ def test_the_defaults_keep_most_of_one_small_study(shared, tmp_path, monkeypatch
     train(compose_settings("train", "model=cica", "name=small", *settings))
     result = json.loads((tmp_path / "checkpoints" / "small" / "result.json").read_bytes())
     assert not result["standardized"] and result["n_credible"] >= 15 and result["explained_variance"] > 0.75
+
+
+def test_the_papers_job_fits_a_card_of_16_gb_and_a_far_larger_one_is_refused(strict_cuda):
+    def plan(n_components):
+        model = cica.ConsensusICAModel(n_components)
+        model.trainer = SimpleNamespace(strategy=SimpleNamespace(root_device=device), num_devices=1)
+        settings = SimpleNamespace(stream="auto")
+        data = SimpleNamespace(parts=np.full(139_786, Part.TRAINING), device=device, settings=settings)
+        return model.memory_budget(data, 19_863)
+
+    device = torch.device("cuda", 0)
+    with strict_cuda(n_bytes=15 * 10**9):
+        assert not plan(3300).may_hold(4 * 139_786 * 19_863) and not plan(0.9).may_hold(4 * 139_786 * 19_863)
+        with pytest.raises(UserError, match="Most goes to the ICA"):
+            plan(9000)

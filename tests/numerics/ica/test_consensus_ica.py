@@ -68,11 +68,22 @@ def test_a_run_does_not_depend_on_the_batch(planted, monkeypatch):
 
 def test_the_batch_shrinks_with_free_memory(monkeypatch):
     monkeypatch.setattr(torch, "get_num_threads", lambda: 64)
+    monkeypatch.setattr(runs, "usable_memory", lambda: 10**12)
     memory, sizes = psutil.virtual_memory(), []
     for free in (10**9, 16 * 10**9, 10**12):
         monkeypatch.setattr(psutil, "virtual_memory", lambda free=free: memory._replace(available=free))
-        sizes.append(runs.plan_batches(torch.empty(3300, 19863, device="meta"), 100)[0])
+        sizes.append(runs.plan_batches(torch.empty(3300, 19863, device="meta"), 100, 1)[0])
     assert 1 == sizes[0] < sizes[1] < sizes[2] == 64
+
+
+def test_the_batches_of_all_local_ranks_stay_within_the_jobs_limit(monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 64)
+    memory = psutil.virtual_memory()._replace(available=10**12)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: memory)
+    monkeypatch.setattr(runs, "usable_memory", lambda: 64 * 10**9)
+    for n_local in (1, 4):
+        n_batches, size = runs.plan_batches(torch.empty(3300, 19863, device="meta"), 100, n_local)
+        assert 16 < 1.83 * n_local * n_batches * size <= 32  # GB
 
 
 def test_a_stopped_job_resumes_and_takes_more_runs(planted, tmp_path):

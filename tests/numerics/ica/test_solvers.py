@@ -146,9 +146,8 @@ def test_a_turn_follows_the_exponential_and_no_step_can_blow_it_up():
     step = (plane - plane.mT) / longest_rows(plane - plane.mT) * 0.6
     for _ in range(N_SUBSETS):
         start = turned(start, step)
-    assert (
-        0.3 < torch.linalg.svdvals(tidied(start)).min() and torch.linalg.svdvals(tidied(start)).max() < 1.01
-    )
+    values = torch.linalg.svdvals(tidied(start))
+    assert values.min() > 0.3 and values.max() < 1.01
 
 
 def test_the_compact_form_takes_the_steps_of_textbook_bfgs():
