@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -27,9 +27,10 @@ from dr_models.data.compendium import open_compendium
 from dr_models.data.simulate import Simulation
 from dr_models.models.cica import MANY_AXES
 from dr_models.numerics.ica import NoCredibleComponent
+from dr_models.numerics.ica.batch import Problem
 from dr_models.numerics.ica.consensus import credible_directions
 from dr_models.numerics.ica.passes import WhiteGenes, contrasts
-from dr_models.numerics.ica.solvers import lbfgs
+from dr_models.numerics.ica.solvers import _Glide, _Settle
 from dr_models.numerics.ica.whitening import whiten
 from dr_models.numerics.pca import PrincipalAxes, Rows, principal_axes
 from dr_models.numerics.ranks import ALONE, Ranks
@@ -66,7 +67,7 @@ def fastica_torch(white: np.ndarray, seed: int) -> np.ndarray:
 class Job:
     title: str
     values: np.ndarray  # samples x genes
-    share: float = 0.9
+    share: int | float = 0.9
     n_runs: int = 25
     standardize: bool = True
     n_timed: int | None = None  # our runs and scikit-learn's, where all would take too long
@@ -166,6 +167,20 @@ def load(path: Path) -> np.ndarray:
     return values[~np.isnan(values).any(1)]
 
 
+def few_components() -> None:
+    """The fits are short, so each tool has the best of five."""
+    simulation, table = Simulation(3100, 30, 19), []
+    for n_samples in (70, 700):
+        job = Job("", simulation.study(10**6, n_samples).astype("f"), 30)
+        solvers = (scikit_learn, python_picard, fastica_torch)
+        tools = [lambda job=job: ours(job)[0], *(partial(by_hand, job, each, 30, 25) for each in solvers)]
+        rows = [min((tool() for _ in range(5)), key=lambda row: row["seconds"]) for tool in tools]
+        table += [
+            {"samples": n_samples, **row, "times ours": row["seconds"] / rows[0]["seconds"]} for row in rows
+        ]
+    print_table(f"Simulated, 3,100 genes, 30 components, {THREADS} threads", table)
+
+
 def compendium() -> None:
     if not (path := WORK / "common.h5").exists():
         genes = STUDIES / "common_genes.txt"
@@ -261,13 +276,12 @@ def whiten_and_iterate(path: Path, size: int, output: Path) -> None:
         return principal_axes(rows, MANY_AXES, ranks)
 
     seconds, found = timed(lambda: whiten(Standardised(path), size, ALONE, None, as_train_does))
-    genes = WhiteGenes(found.axes * found.axes.shape[1] ** 0.5)
-    start = torch.linalg.qr(torch.randn(size, size)).Q.contiguous()
+    problem = Problem(WhiteGenes(found.axes * found.axes.shape[1] ** 0.5), 1e-4, 1000, 1)
+    start = torch.linalg.qr(torch.randn(1, size, size)).Q.contiguous()
     torch.set_num_threads(1)  # as in a real run
-    steps = lbfgs(genes, start, 1e-4)
-    opening, halves = (timed(lambda: list(islice(steps, 2)))[0] for _ in range(2))
-    more = timed(lambda: genes.rough(start))[0] - timed(lambda: genes.half(start, 0))[0]
-    output.write_text(json.dumps([seconds, opening, halves / 2, halves / 2 + more]))
+    stages = (kind.begin(start, problem) for kind in (_Glide, _Settle))
+    steps = [timed(partial(stage.advance, problem))[0] / stage.PASSES for stage in stages]
+    output.write_text(json.dumps([seconds, *steps]))
 
 
 def paper(n_samples: int = 139_786, n_genes: int = 19_863, size: int = 3300, name: str = "paper.h5") -> None:
@@ -276,17 +290,17 @@ def paper(n_samples: int = 139_786, n_genes: int = 19_863, size: int = 3300, nam
         run_process(DR_MODELS, "simulate", "--samples", n_samples, "--genes", n_genes, "-o", path)
     call = f"from ica import *; whiten_and_iterate(Path({str(path)!r}), {size}, Path({str(output)!r}))"
     usage = run_process(sys.executable, "-c", call, cwd=ROOT / "perf")
-    whitening, opening, half, whole = json.loads(output.read_text())
-    run = opening + 30 * half + 55 * whole
+    whitening, subset, whole = json.loads(output.read_text())
+    run = 72 * subset + 24 * whole
     row = {
         "whitening, s": whitening,
         "peak private GB": usage.private_gb,
-        "iteration on half of the genes, core-s": half,
+        "iteration on a subset of the genes, core-s": subset,
         "on all, core-s": whole,
-        "EXTRAPOLATED hours, 25 runs of 30 + 55 iterations": (whitening + 25 * run / THREADS) / 3600,
+        "EXTRAPOLATED hours, 25 runs of 72 + 24 iterations": (whitening + 25 * run / THREADS) / 3600,
     }
     print_table(f"Simulated {n_samples:,} x {n_genes:,}, {size:,} components, {THREADS} threads", [row])
 
 
 if __name__ == "__main__":
-    run_parts(compendium, precise, simulated, studies, small_studies, paper)
+    run_parts(few_components, compendium, precise, simulated, studies, small_studies, paper)
