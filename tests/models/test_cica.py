@@ -1,14 +1,14 @@
 import json
 from types import SimpleNamespace
 
-import numpy as np
 import pytest
 import torch
 
 from dr_models.cli.settings import compose_settings
-from dr_models.compendium.splits import Part
+from dr_models.compendium.budget import MemoryBudget
 from dr_models.errors import UserError
 from dr_models.models import cica
+from dr_models.networks.registry import build_network
 from dr_models.training.run import train
 
 
@@ -40,10 +40,11 @@ def test_the_defaults_keep_most_of_one_small_study(shared, tmp_path, monkeypatch
 def test_the_papers_job_fits_a_card_of_16_gb_and_a_far_larger_one_is_refused(strict_cuda):
     def plan(n_components):
         model = cica.ConsensusICAModel(n_components)
-        model.trainer = SimpleNamespace(strategy=SimpleNamespace(root_device=device), num_devices=1)
-        settings = SimpleNamespace(stream="auto")
-        data = SimpleNamespace(parts=np.full(139_786, Part.TRAINING), device=device, settings=settings)
-        return model.memory_budget(data, 19_863)
+        model.trainer = SimpleNamespace(strategy=SimpleNamespace(root_device=device))
+        with torch.device("meta"):
+            network = build_network(model.plan(19_863, 19_863))
+        needs = model.memory_needs(network, 139_786, 19_863)
+        return MemoryBudget.plan({name: 4 * n for name, n in needs.items()}, device, 1, "auto")
 
     device = torch.device("cuda", 0)
     with strict_cuda(n_bytes=15 * 10**9):
