@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from dr_models import checks
 from dr_models.errors import UserError
 from dr_models.numerics.linear import by_class, probabilities
+from dr_models.numerics.tensors import takes_tensors
 from dr_models.phenotype.labels import Labels
 from dr_models.phenotype.ridge import fit_weighted_ridge
 
@@ -39,6 +40,7 @@ class WeightedRidgeClassifier(ClassifierMixin, BaseEstimator):
         self.center_samples = center_samples
         self.random_state = random_state
 
+    @takes_tensors
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """`groups` names each sample's patient, so that the calibration holds whole patients out."""
         checks.choice("center_samples", self.center_samples, ("auto", True, False))
@@ -63,6 +65,7 @@ class WeightedRidgeClassifier(ClassifierMixin, BaseEstimator):
         self.intercept_ = np.atleast_1d(model.intercept)
         return self
 
+    @takes_tensors
     def decision_function(self, X: ArrayLike) -> np.ndarray:
         """The log-odds of the second of two classes, or each class's logit."""
         check_is_fitted(self)

@@ -20,6 +20,7 @@ CALLS = {
     "ConsensusICA": there_and_back,
     "LogisticPathCV": lambda x, y, time: dr.LogisticPathCV(cv=3).fit(x, y).predict_proba(x),
     "LOL": lambda x, y, time: dr.LOL(2).fit_transform(x, y),
+    "WeightedRidgeClassifier": lambda x, y, time: dr.WeightedRidgeClassifier().fit(x, y).predict_proba(x),
     "cox_wald": lambda x, y, time: dr.cox_wald(x, time, y),
     "SupervisedPCA": lambda x, y, time: dr.SupervisedPCA().fit_transform(x, (time, y)),
     "permanova": lambda x, y, time: dr.permanova(x, y, 9).f,
