@@ -35,8 +35,8 @@ class Int16Genes:
         chunks = self._chunks(weighted)
         self._by_dimension = _panels(chunks)
         self._tanh_scale = min(2e9 / max(np.abs(chunks).sum(2, dtype=np.int32).max(), 1), _LARGEST)
-        self._weights = np.zeros((len(chunks), _CHUNK), np.float32)
-        self._weights.reshape(-1)[: white.shape[1]] = 1 if weights is None else weights.numpy()
+        self._weights = np.zeros(white.shape[1] + -white.shape[1] % _COLUMNS, np.float32)
+        self._weights[: white.shape[1]] = 1 if weights is None else weights.numpy()
 
     def _chunks(self, white: torch.Tensor) -> np.ndarray:
         values = _integers(white.contiguous().numpy(), Float(self._scale), _COLUMNS, _CHUNK)
@@ -84,19 +84,21 @@ def _sums(
     products, squares = np.zeros((len(rotation), width), np.float32), np.zeros(len(rotation), np.float32)
     scores, partial = np.empty((_ROWS, _CHUNK), np.int32), np.empty((_ROWS, width), np.int32)
     tanhs = np.empty((len(rotation), _CHUNK), np.int16)
-    pairs = tanhs.view(np.int32)
+    pairs, depth = tanhs.view(np.int32), rotation.shape[1]
     for chunk in range(len(by_gene)):
+        own_weights = weights[chunk * _CHUNK : (chunk + 1) * _CHUNK]
+        n_genes = len(own_weights)  # fewer in the last chunk
         for top in range(0, len(rotation), _ROWS):
-            _multiply(rotation[top : top + _ROWS], by_gene[chunk], scores)
+            _multiply(rotation[top : top + _ROWS], by_gene[chunk, : n_genes // _COLUMNS], scores, depth)
             for row in range(_ROWS):
                 square = np.float32(0)
-                for gene in range(_CHUNK):
+                for gene in range(n_genes):
                     tanh = _tanh(np.float32(scores[row, gene]) * to_score)
                     tanhs[top + row, gene] = np.int32(np.rint(tanh * tanh_scale))
-                    square += tanh * tanh * weights[chunk, gene]
+                    square += tanh * tanh * own_weights[gene]
                 squares[top + row] += square
         for top in range(0, len(rotation), _ROWS):
-            _multiply(pairs[top : top + _ROWS], by_dimension[chunk], partial)
+            _multiply(pairs[top : top + _ROWS], by_dimension[chunk], partial, n_genes // 2)
             for row in range(_ROWS):
                 total = products[top + row]
                 for column in range(width):
@@ -115,9 +117,9 @@ def _tanh(x: Float) -> Float:
 
 
 @njit(inline="always")
-def _multiply(rows: np.ndarray, panels: np.ndarray, out: np.ndarray) -> None:
+def _multiply(rows: np.ndarray, panels: np.ndarray, out: np.ndarray, depth: int) -> None:
     for panel in range(len(panels)):
-        _tile(rows, panels[panel], out, panel * _COLUMNS)  # type: ignore[call-arg]
+        _tile(rows, panels[panel, :depth], out, panel * _COLUMNS)  # type: ignore[call-arg]
 
 
 @intrinsic
