@@ -168,13 +168,13 @@ def load(path: Path) -> np.ndarray:
 
 
 def few_components() -> None:
-    """The fits are short, so each tool has the best of five."""
+    """The fits are short, so each tool has the best of three."""
     simulation, table = Simulation(3100, 30, 19), []
     for n_samples in (70, 700):
         job = Job("", simulation.study(10**6, n_samples).astype("f"), 30)
-        solvers = (scikit_learn, python_picard, fastica_torch)
-        tools = [lambda job=job: ours(job)[0], *(partial(by_hand, job, each, 30, 25) for each in solvers)]
-        rows = [min((tool() for _ in range(5)), key=lambda row: row["seconds"]) for tool in tools]
+        peers = {scikit_learn: job.n_runs, python_picard: FEW, fastica_torch: FEW}
+        tools = [lambda job=job: ours(job)[0], *(partial(by_hand, job, s, 30, n) for s, n in peers.items())]
+        rows = [min((tool() for _ in range(3)), key=lambda row: row["seconds"]) for tool in tools]
         table += [
             {"samples": n_samples, **row, "times ours": row["seconds"] / rows[0]["seconds"]} for row in rows
         ]
