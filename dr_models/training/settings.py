@@ -124,6 +124,8 @@ class TrainSettings:
             for key, value in _FOLLOW_THE_DATA.items()
             if new.get(key, "") == value and key in old
         }
+        if (old.get("model.standardize"), new.get("model.standardize")) == (True, "auto"):
+            old["model.standardize"] = "auto"  # true was the default, and auto starts from the same runs
         keys = ["model.name"] if old["model.name"] != new["model.name"] else list(old | new)
         if changes := [
             f"{k} was {old.get(k)} and is now {new.get(k)}" for k in keys if old.get(k) != new.get(k)
