@@ -46,7 +46,11 @@ def test_any_increasing_scale_gives_the_same_latents_also_for_one_sample(human, 
 
 def test_a_file_needs_no_stated_scale(human, study, command):
     frame = study[0][:3]
-    for name, other in {"roots": 2 ** (frame / 2.5), "ranks": frame.rank(axis=1), "ln": frame * np.log(2)}.items():
+    for name, other in {
+        "roots": 2 ** (frame / 2.5),
+        "ranks": frame.rank(axis=1),
+        "ln": frame * np.log(2),
+    }.items():
         other.T.to_csv(f"{name}.tsv", sep="\t", index_label="gene")
         command("encode", "human-v1", f"{name}.tsv", "-o", f"{name}.csv")
         np.testing.assert_allclose(pd.read_csv(f"{name}.csv", index_col=0), human.transform(frame), atol=1e-2)

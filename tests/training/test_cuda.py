@@ -129,7 +129,7 @@ def test_the_papers_networks_fit_16_gb(model, strict_cuda):
         model.trainer = Trainer(accelerator="gpu", devices=1, logger=False)
         parts, device = np.full(97_850, Part.TRAINING), model.trainer.strategy.root_device
         data = SimpleNamespace(parts=parts, device=device, settings=DataSettings())
-        budget = model.memory_budget(data, 19_863, has_weights=model.starts_from_pca)
+        budget = model.memory_budget(data, 19_863, has_weights=False)
     assert budget.may_hold(139_786 * 2049 * 4)  # the scores of `ae`
 
 

@@ -52,7 +52,11 @@ def read_design(reader: StudyReader, adjust: Sequence[str]) -> Design:
     known = covariate_matrix(reader.annotations, adjust, reader.described_by).notna().all(axis=1)
     _keep(reader, known, " or ".join(adjust), notes)
     groups = [] if is_continuous else _groups(reader, variable, notes)
-    labels = pd.Series(as_numbers(reader.labels), reader.samples, name=variable) if is_continuous else reader.labels
+    labels = (
+        pd.Series(as_numbers(reader.labels), reader.samples, name=variable)
+        if is_continuous
+        else reader.labels
+    )
     covariates = covariate_matrix(reader.annotations, adjust, reader.described_by)
     return Design(variable, labels, groups, covariates, adjust, notes)
 
