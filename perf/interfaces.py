@@ -35,10 +35,11 @@ prepare simulated.h5 -o compendium.h5
 train model=ae name=ae data.path=compendium.h5 model.n_latent=32 trainer.max_epochs=5
 train model=cica name=ica data.path=compendium.h5 model.n_components=60
 evaluate run=checkpoints/ica
-encode checkpoints/ica/encoder study.csv -o latent.tsv
+encode human-v1 human.csv -o latent.tsv
 benchmark expression=study.csv labels=labels.tsv representations=[gene] n_repeats=1 n_permutations=0
 interpret checkpoints/ica/encoder --genesets simulated-studies/programs.gmt -o interpretation
-fit study.csv --labels labels.tsv --encoder checkpoints/ica/encoder -o predictor
+compare human.csv --labels labels.tsv -o comparison
+fit study.csv --labels labels.tsv -o predictor
 predict predictor study.csv -o predictions.tsv
 survival study.csv --clinical labels.tsv --time time --event event --splits 1 -o survival
 survival-simulation --subjects {{1}} --total-genes {N_GENES} --replicates 1 -o simulation
@@ -52,6 +53,9 @@ def write_study(n_samples: int) -> None:
     values = simulation.study(10**6, n_samples, 1.5 * y[:, None] * (np.arange(N_PROGRAMS) < 2))
     samples = pd.Index([f"patient{row}" for row in range(n_samples)], name="sample")
     pd.DataFrame(values, samples, simulation.genes).T.round(4).to_csv("study.csv", index_label="gene")
+    human = dr.load_encoder("human-v1").frozen
+    profiles = human.reference + rng.normal(0, 0.5, (n_samples, len(human.genes)))
+    pd.DataFrame(profiles, samples, human.genes).T.round(4).to_csv("human.csv", index_label="gene")
     outcome = {"label": y, "time": rng.exponential(2 - y), "event": rng.binomial(1, 0.7, n_samples)}
     pd.DataFrame(outcome, samples).to_csv("labels.tsv", sep="\t")
 
@@ -83,6 +87,7 @@ def calls() -> dict[str, tuple[Any, ...]]:
     """Our call, and then the peer's name and a function that gives its seconds."""
     frame, labels = dr.read_expression("study.csv"), pd.read_csv("labels.tsv", sep="\t")
     x, y, outcome = frame.to_numpy(np.float32), labels["label"].to_numpy(), (labels["time"], labels["event"])
+    human = dr.read_expression("human.csv")
     noisy = x + np.random.default_rng(0).standard_normal(x.shape, np.float32)
 
     def clocked(peer: Callable[..., Any], *arguments: Any) -> Callable[[], float]:
@@ -95,6 +100,8 @@ def calls() -> dict[str, tuple[Any, ...]]:
             clocked(pd.read_csv, "study.csv"),
         ),
         "load_encoder, transform": (lambda: dr.load_encoder("checkpoints/ica/encoder").transform(frame),),
+        "compare_groups": (lambda: dr.compare_groups(human, labels=labels),),
+        "WeightedRidgeClassifier": (lambda: dr.WeightedRidgeClassifier().fit(x, y),),
         "load_predictor, predict": (lambda: dr.load_predictor("predictor").predict(frame),),
         "r_difference_95": (
             lambda: dr.r_difference_95(x, noisy),
