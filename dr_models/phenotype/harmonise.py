@@ -1,15 +1,11 @@
 """Making studies from different platforms comparable, in the same way for genes and for encoders."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
 from dr_models import checks
 from dr_models.data.genes import align_genes
-
-if TYPE_CHECKING:  # it imports torch, which a model of genes does without
-    from dr_models.encoder.frozen import FrozenEncoder
+from dr_models.encoder.frozen import FrozenEncoder
 
 HARMONISATIONS = ("none", "sample", "cohort")
 
@@ -30,7 +26,7 @@ def harmonise(values: np.ndarray, how: str) -> np.ndarray:
     return values
 
 
-def encode_harmonised(encoder: "FrozenEncoder", frame: pd.DataFrame, how: str) -> np.ndarray:
+def encode_harmonised(encoder: FrozenEncoder, frame: pd.DataFrame, how: str) -> np.ndarray:
     """Latents after `harmonise` over the encoder's genes, put back at the level and spread it trained on.
 
     That last step is the same for every sample, so it would not change a classifier on the genes.

@@ -1,16 +1,13 @@
 """What a predictor's classifier sees of a sample. No row depends on another."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from dr_models.data.genes import align_genes
+from dr_models.encoder.frozen import FrozenEncoder
 from dr_models.phenotype.harmonise import encode_harmonised, harmonise
-
-if TYPE_CHECKING:  # it imports torch, which a model of genes does without
-    from dr_models.encoder.frozen import FrozenEncoder
 
 _BLOCK_ROWS = 256
 HARMONISATIONS = ("sample", "none")  # the benchmark's `cohort` would tie a result to the other samples
@@ -20,7 +17,7 @@ HARMONISATIONS = ("sample", "none")  # the benchmark's `cohort` would tie a resu
 class Features:
     genes: list[str]  # those of the training study; others are ignored, as the classifier never saw them
     harmonise: str
-    encoder: "FrozenEncoder | None"
+    encoder: FrozenEncoder | None
 
     @property
     def names(self) -> list[str]:

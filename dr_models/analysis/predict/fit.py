@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,15 +22,13 @@ from dr_models.data.covariates import column_names
 from dr_models.data.options import take_options
 from dr_models.data.sources import Source
 from dr_models.data.unpacking import require_file
+from dr_models.encoder.frozen import FrozenEncoder, as_frozen
 from dr_models.errors import UserError, errors_in
 from dr_models.phenotype.cohorts import can_hold_out
 from dr_models.phenotype.folds import LEAVE_ONE_OUT, check_class_sizes
 from dr_models.phenotype.joining import read_training
 from dr_models.phenotype.penalties import L1_RATIOS, SELECTED, WEIGHTED_RIDGE
 from dr_models.phenotype.studies import LabelledStudy, OutcomeOptions
-
-if TYPE_CHECKING:
-    from dr_models.encoder.frozen import FrozenEncoder
 
 log = logging.getLogger(__name__)
 
@@ -117,7 +115,7 @@ def fit_predictor(
         check_output(folder, overwrite)
     if sets:
         require_file(sets)
-    frozen = _frozen(encoder)
+    frozen = None if encoder is None else as_frozen(encoder)
     labelled = read_training(study, options, OutcomeOptions(str(outcome), cohort, columns), group, frozen)
     predictor, held_out = fit_labelled(labelled, settings, frozen, sets)
     if folder:
@@ -127,18 +125,10 @@ def fit_predictor(
     return predictor
 
 
-def _frozen(encoder: Any) -> "FrozenEncoder | None":
-    if encoder is None:
-        return None
-    from dr_models.encoder.frozen import as_frozen  # it imports torch
-
-    return as_frozen(encoder)
-
-
 def fit_labelled(
     study: LabelledStudy,
     settings: FitSettings,
-    encoder: "FrozenEncoder | None" = None,
+    encoder: FrozenEncoder | None = None,
     genesets: Path | None = None,
 ) -> tuple[Predictor, pd.DataFrame]:
     """The predictor, and each sample's mean prediction when it was held out."""

@@ -14,6 +14,7 @@ from dr_models.analysis.predict.guards import Profile
 from dr_models.analysis.predict.predictor import Predictor
 from dr_models.data.accessions import accession
 from dr_models.encoder import activity, samples
+from dr_models.encoder.frozen import FrozenEncoder
 from dr_models.encoder.sketch import Sketch
 from dr_models.errors import UserError
 from dr_models.numerics.linear import LinearModel
@@ -21,8 +22,7 @@ from dr_models.phenotype.studies import CLASSES
 from dr_models.storage.files import as_tsv, check_output_folder
 from dr_models.storage.folder import FolderFormat
 
-if TYPE_CHECKING:  # an encoder imports torch, which a model of genes does without
-    from dr_models.encoder.frozen import FrozenEncoder
+if TYPE_CHECKING:
     from dr_models.report.page import Report
 
 MODEL, ENCODER, REPORT = "predictor.json", "encoder", "report.html"
@@ -84,7 +84,7 @@ def save_predictor(
     replacing.write(folder, content, files, editable=[*for_people, f"{ENCODER}/{_CARD}"])
 
 
-def _copy_of(encoder: "FrozenEncoder") -> dict[str, bytes]:
+def _copy_of(encoder: FrozenEncoder) -> dict[str, bytes]:
     paths = (encoder.folder / Path(name).name for name in _ENCODER_FILES)
     files = {path.name: path.read_bytes() for path in paths if path.exists()}
     if encoder.config["format_version"] == 1:  # which holds its samples' ids and values
@@ -141,9 +141,7 @@ def _restore(content: dict[str, Any], folder: Path) -> Predictor:
     )
 
 
-def _restore_encoder(folder: Path, digest: str) -> "FrozenEncoder":
-    from dr_models.encoder.frozen import FrozenEncoder
-
+def _restore_encoder(folder: Path, digest: str) -> FrozenEncoder:
     if (encoder := FrozenEncoder(folder / ENCODER)).digest != digest:
         raise ValueError("its encoder is not the one that it was fitted with")
     return encoder
