@@ -5,14 +5,20 @@ SYSTEM_PYTHON ?= $(firstword $(foreach name,python3.13 python3.12 python3.11 pyt
 PYTHON ?= .venv/bin/python
 INSTALLED := $(if $(filter .venv/%,$(PYTHON)),.venv/.installed)
 DEVELOPING := $(if $(INSTALLED),.venv/.developing)
+PYTEST = $(PYTHON) -m pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 
-.PHONY: demo test lint perf gpu-check slurm-check human-v1
+.PHONY: demo test test-slow lint perf gpu-check slurm-check human-v1
 
 demo: $(INSTALLED)
 	$(PYTHON) -m dr_models.cli demo
 
 test: $(DEVELOPING)
-	$(PYTHON) -m pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+	$(PYTHON) -m compileall -q dr_models
+	$(PYTEST) -m "not slow"
+
+# Further cases that each start several processes. With them, CI would take too long on two cores.
+test-slow: $(DEVELOPING)
+	$(PYTEST) -m slow
 
 lint: $(DEVELOPING)
 	$(PYTHON) -m ruff check .

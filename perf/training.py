@@ -3,14 +3,11 @@
 import json
 import shutil
 
-import numpy as np
 import ordinary
 import runs
 import torch
 from measure import print_table, run_parts, timed
 from torch.utils.flop_counter import FlopCounterMode
-
-from dr_models import CompendiumDataModule, load_encoder, read_expression
 
 PLAIN = ("model=ae_plain", "model.n_latent=64", "model.hidden=[512]")  # the probe in the methods
 
@@ -86,32 +83,5 @@ def head_start() -> None:
     print_table("Validation MSE at 64 latents on the real compendium", [row])
 
 
-def missing_genes() -> None:
-    """Uses the encoders that `quality` exported."""
-    rng, rows = np.random.default_rng(0), []
-    for name in ("ae-64", "ae", "avae", "cica"):
-        folder = runs.WORK / "checkpoints" / name
-        encoder, found = (
-            load_encoder(folder / "encoder"),
-            CompendiumDataModule(runs.real(), cache=runs.CACHE).survey,
-        )
-        is_whole = np.bitwise_count(found.measured).sum(1) == found.compendium.shape[1]
-        study = read_expression(runs.real())[is_whole & (runs.RunFolder(folder).parts(found) == 2)]
-        exact = encoder.transform(study)
-        for share in (0.05, 0.3, 0.45):
-            holed = study.loc[:, rng.random(study.shape[1]) > share]
-            means = holed.reindex(columns=study.columns).fillna(
-                dict(zip(study.columns, encoder.frozen.mean, strict=True))
-            )
-            errors = (
-                np.sqrt(np.median(np.square(encoder.transform(x) - exact).mean(0) / exact.var(0)))
-                for x in (holed, means)
-            )
-            rows.append(
-                {"model": name, "missing": share, **dict(zip(("filled", "gene means"), errors, strict=True))}
-            )
-    print_table("The median latent's error on complete test samples, in its standard deviations", rows)
-
-
 if __name__ == "__main__":
-    run_parts(steps, quality, head_start, missing_genes)
+    run_parts(steps, quality, head_start)

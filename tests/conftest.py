@@ -14,6 +14,7 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 # Tests run side by side, and threads that compete for cores slow each other many times over.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ["DR_MODELS_GEO_URL"] = "http://no-mirror.invalid:x"  # no address, so no test can reach GEO
 
 
 @pytest.fixture

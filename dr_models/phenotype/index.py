@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from dr_models.data.accessions import series_accession
 from dr_models.data.annotations import SAMPLES_SUFFIX, study_id
 from dr_models.data.labels import Unlabelled
 from dr_models.data.options import StudyOptions
@@ -35,6 +36,9 @@ class Entry:
             path for path in samples.parent.iterdir() if study_id(path) == name and path.suffix != ".cls"
         )
         found = [path for path in found if path.is_file()] or found
+        if not found and series_accession(self.id):
+            found = [Path(self.id)]
+            options = replace(options, labels=samples) if samples.is_file() else options
         if len(found) != 1:
             raise UserError(
                 f"{self.folder} needs one expression file named {self.id}.<format>, and has "

@@ -14,6 +14,7 @@ from dr_models.phenotype.studies import read_labelled
 QUICK = ["n_repeats=2", "n_permutations=2", "ica_runs=3", "ica_components=5", "schemes=[train20]"]
 
 
+@pytest.mark.slow
 def test_the_command_writes_the_same_tables_with_any_number_of_workers(
     cli, make_study, write_index, tmp_path
 ):

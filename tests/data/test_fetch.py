@@ -1,10 +1,11 @@
 import gzip
+import shutil
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
-from dr_models import UserError, load_study, prepare_compendium, read_expression
+from dr_models import UserError, load_study, prepare_compendium, read_expression, run_benchmark
 from dr_models.data.fetch import download
 
 GENES = {"7157": "TP53", "1956": "EGFR", "4609": "MYC", "60": "ACTB"}
@@ -150,5 +151,9 @@ def test_real_series_by_accession_and_in_a_manifest(real_geo, shared):
     pd.testing.assert_frame_equal(
         joined.expression[:30], from_files, check_like=True, check_dtype=False, check_names=False
     )
+    Path("index.tsv").write_text("id\nGSE55235\n")
+    shutil.copy(shared / "data" / "studies" / "GSE55235.samples.tsv", ".")
+    few = {"representations": ["gene"], "penalties": ["weighted_ridge"], "schemes": ["train90"], "n_jobs": 1}
+    assert run_benchmark("index.tsv", n_repeats=1, n_permutations=0, **few)["mcc"].item() > 0.7
     with pytest.raises(UserError, match="only for human RNA-seq"):
         load_study("GSE99709")

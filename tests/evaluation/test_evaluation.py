@@ -127,6 +127,7 @@ def test_correlations_that_are_not_held_give_the_same_figures(fit, evaluate, alt
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_square_of_the_genes(fit, tmp_path):
     Simulation(n_genes=20_000, n_programs=3).write_compendium(tmp_path / "wide.h5", 40)
     fit("pca", "data.path=wide.h5")

@@ -52,6 +52,7 @@ def test_an_ica_sweep_whitens_once(cli, small, tmp_path):
     assert ranking(tmp_path)[["n_credible", "n_single_gene", "explained_variance"]].notna().all(axis=None)
 
 
+@pytest.mark.slow
 def test_optuna_gives_every_rank_the_same_trial(cli, fit, small, tmp_path):
     pytest.importorskip("hydra_plugins.hydra_optuna_sweeper")
     search = [
@@ -110,6 +111,7 @@ def mishaps(tmp_path):
     return "+callbacks.mishaps._target_=mishaps.Mishaps"
 
 
+@pytest.mark.slow
 def test_trials_side_by_side_outlive_a_killed_one_and_save_on_a_signal(small, mishaps, tmp_path):
     endless = ["model.patience=99999", "trainer.max_epochs=99999", "seed=1,2,3", "hydra.launcher.n_jobs=2"]
     command = [sys.executable, "-m", "dr_models.cli", "train", "-m", *small("ae_plain"), *endless, mishaps]

@@ -164,6 +164,7 @@ print([run_trial(compose_settings("train", *sys.argv[1:]), number, []) for numbe
 """
 
 
+@pytest.mark.slow
 def test_every_rank_of_a_sweep_waits_for_the_first_ones_score(small, tmp_path):
     settings = [*small("pca"), "trainer=ddp", "name=s", "rank_by.studies=index.tsv"]
     shared = SRUN | {"MASTER_PORT": find_free_network_port()}

@@ -24,7 +24,9 @@ def assert_matches(run, alone):
         assert ours[name] == pytest.approx(theirs[name], rel=1e-4), name
 
 
-@pytest.mark.parametrize("model", ["ae", "ae_plain", "avae", "cica"])
+@pytest.mark.parametrize(
+    "model", ["ae", "avae", *(pytest.param(m, marks=pytest.mark.slow) for m in ("ae_plain", "cica"))]
+)
 def test_two_ranks_match_one(model, fit, small, cli, altered, tmp_path):
     def make_holes(values, samples):
         values[:30, :50] = float("nan")
@@ -55,6 +57,7 @@ def test_sigterm_saves_and_one_process_takes_over(fit, small, cli, tmp_path):
     assert_matches(run, fit("ae_plain", "model.patience=9999", end, name="alone"))
 
 
+@pytest.mark.slow
 def test_ranks_started_by_torchrun_share_one_name(fit, small, tmp_path):
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
     subprocess.run([*torchrun, "--nproc-per-node=2", TRAIN_PY, *small("pca"), *DDP], cwd=tmp_path, check=True)

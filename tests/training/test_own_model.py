@@ -67,6 +67,7 @@ def test_it_fits_under_a_stock_trainer(sparse):
     assert "SparseAutoencoder" in Path("encoder/README.md").read_text()
 
 
+@pytest.mark.slow
 def test_the_command_is_killed_resumes_exactly_and_exports(sparse, cli, command, tmp_path):
     assert len(SOURCE.splitlines()) + len(COMMANDS) < 40
     Path("killer.py").write_text(KILLER)
@@ -110,6 +111,7 @@ def test_the_best_checkpoint_has_its_own_statistics(sparse, monkeypatch, evaluat
     assert metrics["validation"]["mse"] == pytest.approx(metrics["training"]["best_mse"], rel=1e-5)
 
 
+@pytest.mark.slow
 def test_two_ranks_validate_the_statistics_that_are_saved(sparse, cli, evaluate, tmp_path):
     ddp = ["trainer=ddp", "trainer.devices=2", "trainer.accelerator=cpu", "trainer.max_epochs=2"]
     cli("train", TARGET, "data.path=compendium.h5", "model.batch_size=16", "name=run", *ddp, cwd=tmp_path)

@@ -101,6 +101,7 @@ def test_a_full_disk_is_named_and_leaves_nothing_half_written(model, named, cli,
     assert fit(model, "resume=true").load("last")["epoch"] == 3
 
 
+@pytest.mark.slow
 def test_a_disk_that_fills_during_training_stops_the_loggers_too(cli, small, tmp_path):
     (tmp_path / "filler.py").write_text(
         "import resource, pytorch_lightning\n"

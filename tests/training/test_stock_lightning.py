@@ -83,6 +83,7 @@ def test_any_checkpoint_resumes_exactly(when, limit, stock):
         torch.testing.assert_close(resumed.state_dict(), unbroken.state_dict(), rtol=0, atol=0)
 
 
+@pytest.mark.slow
 def test_two_stock_ranks_match_one(stock, compendium):
     Path("script.py").write_text(
         "import torch, pytorch_lightning as pl, dr_models as dr\n"
