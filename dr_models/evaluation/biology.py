@@ -19,8 +19,8 @@ _BOOKKEEPING = ["sample", "study", "patient", "also_in", "outlier", "keep"]
 
 def add_latents(report: Report, folder: Path) -> None:
     """Of a linear encoder. A network's latents have no order, and take longer to name."""
-    if not isinstance(maps := (encoder := FrozenEncoder(folder)).maps, LinearMaps):
-        return
+    maps = (encoder := FrozenEncoder(folder)).maps
+    assert isinstance(maps, LinearMaps)
     weights = pd.DataFrame(maps.components, maps.latent_names, encoder.genes)[:_MOST_LISTED]
     table = pd.DataFrame({"Latent": weights.index, "Top genes": list(map(" ".join, marked_genes(weights)))})
     if len((activity := Activity.of_encoder(folder)).studies) > 1:

@@ -70,6 +70,7 @@ def write_report(
     matrix: SplitMatrix,
     history: list[dict[str, float]],
     details: dict[str, Any],
+    is_linear: bool,
 ) -> None:
     compendium = matrix.survey.compendium
     counts = [len(matrix.indices(part)) for part in (Part.TRAINING, Part.VALIDATION, Part.TEST)]
@@ -81,7 +82,8 @@ def write_report(
     )
     _summarise(report, metrics, details)
     main, shown = evaluation.model[evaluation.main_part], metrics["parts"][evaluation.main_part]
-    biology.add_latents(report, path.with_name("encoder"))
+    if is_linear:
+        biology.add_latents(report, path.with_name("encoder"))
     rows, latents = evaluation.mapped
     biology.add_map(report, latents, compendium.samples.iloc[rows])
     if metrics["split"] == "study":

@@ -11,6 +11,7 @@ from dr_models.compendium.budget import explaining_out_of_memory
 from dr_models.compendium.datamodule import CompendiumDataModule
 from dr_models.compendium.matrix import SplitMatrix
 from dr_models.compendium.settings import DataSettings
+from dr_models.encoder.linear import LINEAR
 from dr_models.errors import UserError, import_extra
 from dr_models.evaluation.card import write_card
 from dr_models.evaluation.export import freeze
@@ -82,7 +83,8 @@ def evaluate_run(
     metrics = _metrics(settings, matrix, evaluation, best, history)
     write_card(encoder, facts, metrics)
     write_json(path / "metrics.json", metrics)
-    write_report(path / "report.html", metrics, evaluation, matrix, history, best["details"])
+    is_linear = best["architecture"]["name"] in LINEAR
+    write_report(path / "report.html", metrics, evaluation, matrix, history, best["details"], is_linear)
     log.info("%s", metrics_table(metrics).to_string(index=False, float_format="{:.4f}".format, na_rep=""))
     log.info("%s", " ".join(against_pca(metrics)))
     if "training" in metrics:

@@ -14,7 +14,7 @@ class Programs(AffineOutputNetwork):
 
     def __init__(self, n_genes: int, n_latent: int, n_axes: int) -> None:
         super().__init__()
-        self.n_latent, self.n_axes = n_latent, n_axes
+        self.n_latent = n_latent
         self.register_buffer("filters", torch.empty(n_latent, n_genes))
         self.register_buffer("inverse", torch.empty(n_latent, n_genes))
 

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import stats
 
 from dr_models.errors import UserError
+from dr_models.numerics.fdr import benjamini_hochberg
 from dr_models.numerics.permanova import centroid_distances, permanova
 
 MAX_PAIRWISE_GROUPS = 20
@@ -101,4 +102,4 @@ def _test(values: pd.DataFrame, design: Design, n_permutations: int, seed: int) 
 
 def _with_fdr(table: pd.DataFrame) -> pd.DataFrame:
     p = table["p"].dropna().astype(float)
-    return table.assign(fdr=pd.Series(stats.false_discovery_control(p), p.index))
+    return table.assign(fdr=pd.Series(benjamini_hochberg(p.to_numpy()), p.index))

@@ -8,6 +8,7 @@ from dr_models.analysis.survival.clinical import BOTH, COVARIATES
 from dr_models.analysis.survival.outcome import Outcome
 from dr_models.analysis.survival.validation import LINEAR, Results
 from dr_models.numerics.cox import cox_wald
+from dr_models.numerics.fdr import benjamini_hochberg
 
 
 def summarise_errors(results: Results) -> pd.DataFrame:
@@ -68,7 +69,7 @@ def describe_genes(features: pd.DataFrame, outcome: Outcome, results: Results) -
     """How often each gene was chosen, beside its Cox fit on all patients."""
     fits = cox_wald(features, *outcome)
     fitted = fits["p"].notna()
-    fits.loc[fitted, "fdr"] = stats.false_discovery_control(fits.loc[fitted, "p"])
+    fits.loc[fitted, "fdr"] = benjamini_hochberg(fits.loc[fitted, "p"].to_numpy())
     counts = np.bincount(results.chosen["gene"], minlength=len(fits))
     fits.insert(0, "chosen_share", counts / results.chosen["split"].nunique())
     return fits.sort_values(["chosen_share", "p"], ascending=[False, True]).reset_index(names="gene")

@@ -93,7 +93,8 @@ def _platform(samples: pd.DataFrame) -> str:
 
 def _matrices(series: str) -> list[Path]:
     """The folder appears only once it has them all, so a series that is there needs no network."""
-    with _locked(folder := _cache() / series):
+    folder = _cache() / series
+    with FileLock(folder.with_suffix(".lock")):
         if not any(folder.glob(f"*{_MATRIX}")):
             with atomic(folder) as draft:
                 _download_matrices(series, draft)
@@ -131,7 +132,8 @@ def _annotation(platform: str) -> Path | None:
                 break
     for path in filter(Path.exists, paths):
         with suppress(UserError):
-            return path if read_probe_map(path) else None
+            read_probe_map(path)  # which refuses a table without symbols
+            return path
     log.warning(
         "GEO has no table of gene symbols for the platform %s. Unless the series' ids are genes, "
         "give --probes a table of two columns: id and gene.",
@@ -174,7 +176,3 @@ def _cache() -> Path:
     folder = Path(os.environ.get("DR_MODELS_GEO_CACHE") or user_cache_path("dr-models", appauthor=False))
     (folder := folder.expanduser()).mkdir(parents=True, exist_ok=True)
     return folder
-
-
-def _locked(folder: Path) -> FileLock:
-    return FileLock(folder.with_suffix(".lock"))
