@@ -33,6 +33,6 @@ def test_every_figure_is_saved_with_its_values_and_text_stays_text(tmp_path):
     assert table.query("panel == 2")[["y_name", "x"]].to_numpy().tolist() == [["one", 7], ["two", 8]]
     assert table.query("panel == 3")["value"].tolist() == [1, 2, 3, 4]
 
-    (tmp_path / "report-figures" / "mine.svg").write_text("edited")
+    (tmp_path / "report-figures" / "01-edited.svg").write_text("edited")
     Report("No figures").write(tmp_path / "report.html")
-    assert [path.name for path in (tmp_path / "report-figures").iterdir()] == ["mine.svg"]
+    assert [path.name for path in (tmp_path / "report-figures").iterdir()] == ["01-edited.svg"]

@@ -15,7 +15,7 @@ from dr_models.storage.files import as_tsv, atomic_files
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_FIGURE_FILE = re.compile(r"\d\d[a-z0-9-]*\.(svg|tsv)")
+_FIGURE_NAME = re.compile(rb'<figure id="([a-z0-9-]+)">')
 
 
 class Report:
@@ -51,17 +51,15 @@ class Report:
 
     def figure(self, figure: "Figure", caption: str) -> None:
         """It is also saved beside the report, as SVG and as a table."""
-        from dr_models.report.export import (
-            as_svg,
-            plotted_values,
-        )  # slow to import, and some reports have none
+        from dr_models.report.export import as_svg, plotted_values  # matplotlib is slow to import
 
         headings = [block["text"] for block in self._blocks if block["kind"] == "section"]
         words = re.findall(r"[a-z0-9]+", (headings or [caption])[-1].lower())[:5]
         name, svg = "-".join([f"{len(self._figures) // 2 + 1:02}", *words])[:60], as_svg(figure)
         table = as_tsv(plotted_values(figure))
         self._figures |= {f"{name}.svg": svg, f"{name}.tsv": table}
-        self._blocks.append({"kind": "figure", "text": caption, "svg": base64.b64encode(svg).decode()})
+        picture = base64.b64encode(svg).decode()
+        self._blocks.append({"kind": "figure", "text": caption, "name": name, "svg": picture})
 
     def files(self, path: Path) -> dict[str, bytes]:
         """The page and its figures, by their paths from the folder of a report at `path`."""
@@ -70,9 +68,9 @@ class Report:
 
     @staticmethod
     def earlier_figures(path: Path) -> list[str]:
-        """The figures' files of the report that is at `path` now, by their paths from its folder."""
-        found = path.with_name(f"{path.stem}-figures").glob("*")
-        return [f"{file.parent.name}/{file.name}" for file in found if _FIGURE_FILE.fullmatch(file.name)]
+        """The files of the figures in the report that is at `path` now, by their paths from its folder."""
+        names = _FIGURE_NAME.findall(path.read_bytes()) if path.is_file() else []
+        return [f"{path.stem}-figures/{name.decode()}.{kind}" for name in names for kind in ("svg", "tsv")]
 
     def write(self, path: Path, others: Mapping[str, bytes | None] | None = None) -> None:
         """With any `others` of its folder, all or none; None removes one. An earlier report's figures go."""
