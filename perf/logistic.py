@@ -27,7 +27,7 @@ from dr_models.data.readers import read_expression
 from dr_models.numerics.logistic.design import Split, by_feature, make_design
 from dr_models.numerics.logistic.tuning import cross_validate, lambda_sequence
 from dr_models.numerics.projections import spanning_axes
-from dr_models.phenotype.classifiers import GIVE_UP, INNER_FOLDS, L1_RATIOS, RIDGE_RATIO, tune
+from dr_models.phenotype.classifiers import INNER_FOLDS, L1_RATIOS, RIDGE_RATIO, hopeless_rise, tune
 from dr_models.phenotype.folds import outer_splits, permute_labels, stratified_splits
 from dr_models.phenotype.studies import LabelledStudy
 
@@ -168,7 +168,8 @@ def early_exit() -> None:
                         design, l1_ratio, ratio=RIDGE_RATIO if penalty == "ridge" else None
                     )
                     deviance = cross_validate(design, l1_ratio, lambdas).deviance
-                    risen = np.flatnonzero(deviance > np.minimum.accumulate(deviance) + GIVE_UP)
+                    rise = deviance - np.minimum.accumulate(deviance)
+                    risen = np.flatnonzero(rise > hopeless_rise(len(design.y)))
                     end = risen[0] + 1 if len(risen) else len(deviance)
                     missed.append(deviance.argmin() >= end)
                     followed.append(end / len(deviance))

@@ -16,6 +16,7 @@ from dr_models.benchmark.representations import Predictors, make_predictors
 from dr_models.benchmark.store import Store
 from dr_models.errors import UserError
 from dr_models.numerics.workers import as_finished, workers
+from dr_models.phenotype.classifiers import compile_solver
 
 log = logging.getLogger(__name__)
 
@@ -78,8 +79,10 @@ def _prepare_predictors(experiments: Sequence[Experiment], store: Store) -> dict
     todo.sort(key=lambda each: -each.studies[0].expression.size)  # so that no long one starts last
     tasks = ((each.predictors_key, _predictors_and_warnings, *_inputs(each)) for each in todo)
     failures = {}
-    finished = tqdm(as_finished(tasks), "Representations", len(todo), disable=None if todo else True)
-    for key, (made, warnings) in finished:
+    running = as_finished(tasks)
+    # Once and while the workers are busy, or each of them would compile it afterwards.
+    compile_solver([penalty for each in experiments for penalty in each.settings.penalties])
+    for key, (made, warnings) in tqdm(running, "Representations", len(todo), disable=None if todo else True):
         for warning in warnings:
             log.warning("%s (%s): %s", wanted[key].title, wanted[key].representation.name, warning)
         if isinstance(made, str):

@@ -21,7 +21,7 @@ from dr_models.phenotype.penalties import WEIGHTED_RIDGE
 from dr_models.phenotype.studies import LabelledStudy
 from dr_models.storage.cache import digest
 
-_VERSION = 3  # raise it when a change to the code changes results
+_VERSION = 4  # raise it when a change to the code changes results
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,8 +13,6 @@ from dr_models.phenotype.penalties import L1_RATIOS, SELECTED, Fitted
 INNER_FOLDS = 10
 # glmnet ends the ridge path where the held-out deviance is usually still falling.
 RIDGE_RATIO = 1e-6
-# A path is left once its held-out deviance has climbed this far above its lowest point.
-GIVE_UP = 0.25
 
 
 def fit_classifiers(
@@ -47,12 +45,27 @@ def fit_classifiers(
     return fitted
 
 
+def compile_solver(penalties: Sequence[str]) -> None:
+    """Fit a toy, after which any process finds the compiled code that these penalties need."""
+    rng, rows = np.random.default_rng(0), np.arange(4)
+    fit_classifiers(rng.random((2, 4)), rows, rows % 2, rows, penalties, rng)
+
+
 def tune(design: Design, penalty: str, as_published: bool = False) -> Fitted:
     ratio = RIDGE_RATIO if penalty == "ridge" and not as_published else None
     lambdas = lambda_sequence(design, L1_RATIOS[penalty], ratio=ratio)
-    curve = cross_validate(design, L1_RATIOS[penalty], lambdas, give_up=np.inf if as_published else GIVE_UP)
+    give_up = np.inf if as_published else hopeless_rise(len(design.y))
+    curve = cross_validate(design, L1_RATIOS[penalty], lambdas, give_up=give_up)
     best = curve.best
     return Fitted(penalty, curve.model(best), float(curve.lambdas[best]), float(curve.deviance[best]))
+
+
+def hopeless_rise(n_samples: int) -> float:
+    """A path is left once its mean held-out deviance has climbed this far above its lowest point.
+
+    A large study needs less: its curve is smooth, and the far end of its path is costly.
+    """
+    return min(0.25, 50 / n_samples)
 
 
 def _fit_most_variable(features: np.ndarray, rows: np.ndarray, y: np.ndarray) -> LinearModel:

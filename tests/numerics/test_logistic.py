@@ -4,13 +4,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
+from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import PredefinedSplit, StratifiedKFold
 from sklearn.utils.estimator_checks import check_estimator
 
 from dr_models import LogisticPathCV, UserError
+from dr_models.numerics.logistic import ridge, tuning
 from dr_models.numerics.logistic.design import by_feature, make_design
-from dr_models.numerics.logistic.paths import start_path
+from dr_models.numerics.logistic.sparse import SparsePath
 from dr_models.numerics.logistic.tuning import fit_unpenalised, lambda_sequence
 
 pytestmark = pytest.mark.filterwarnings("error:Logistic regression did not converge")
@@ -92,7 +94,7 @@ def test_each_fold_is_optimal_on_its_own_rows_and_scaling(l1_ratio):
     x, y = awkward_problem(3, 45, 3000)
     splits = list(StratifiedKFold(4).split(x, y))
     design = make_design(by_feature(x), np.arange(len(y)), y, splits)
-    path = start_path(design, l1_ratio, 1e-6)
+    path = SparsePath(design, l1_ratio, 1e-6)
     for lam in lambda_sequence(design, l1_ratio, 40):
         path.step(lam)
         for fold, (train, _) in enumerate(splits, 1):
@@ -101,6 +103,23 @@ def test_each_fold_is_optimal_on_its_own_rows_and_scaling(l1_ratio):
             coef *= design.inverse_sd[fold]
             probability = expit(path.models.eta[fold, train])
             assert violation(x[train], y[train], probability, coef, lam, l1_ratio) < 2e-6
+
+
+@pytest.mark.parametrize(
+    ("seed", "n", "p", "tol"), [(0, 240, 900, 1e-4), (2, 420, 230, 1e-4), (1, 230, 500, 1e-8)]
+)
+def test_a_large_ridge_in_a_subspace_is_the_direct_one(seed, n, p, tol, monkeypatch):
+    x, y = awkward_problem(seed, n, p)
+    design = make_design(by_feature(x), np.arange(n), y, [])
+    assert isinstance(ridge.ridge_path(design, tol), ridge._SubspacePath)
+    estimator = LogisticPathCV(0, cv=3, tol=tol, n_lambdas=20, lambda_min_ratio=1e-6)
+    model, unpenalised = clone(estimator).fit(x, y), fit_unpenalised(design)
+    for lam, coef, intercept in zip(model.lambdas_, model.coef_path_, model.intercept_path_, strict=True):
+        assert violation(x, y, expit(x @ coef + intercept), coef, lam, 0) < 0.03 * tol
+
+    monkeypatch.setattr(tuning, "ridge_path", ridge._DirectPath)
+    np.testing.assert_allclose(model.cv_deviance_, estimator.fit(x, y).cv_deviance_, rtol=100 * tol)
+    np.testing.assert_allclose(unpenalised.probability(x), fit_unpenalised(design).probability(x), atol=1e-4)
 
 
 @pytest.mark.parametrize("n", [4, 6, 12])

@@ -39,10 +39,8 @@ def empty_screen(design: Design) -> Screen:
     )
 
 
-def set_anchor(screen: Screen, anchor: int, design: Design, models: Models) -> None:
-    """All gradients of all folds, in one matrix product."""
-    # A residual that sums to zero takes no notice of how the features were centred.
-    residuals = models.residual - design.weights * models.residual.sum(1, keepdims=True)
+def set_anchor(screen: Screen, anchor: int, design: Design, residuals: np.ndarray) -> None:
+    """All gradients of all folds, in one matrix product. The residuals must sum to zero."""
     screen.residuals[anchor] = residuals
     np.matmul(residuals.astype(np.float32), design.centred.T, out=screen.gradients[anchor])
     screen.gradients[anchor] *= screen.inverse_sd

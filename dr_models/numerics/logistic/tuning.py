@@ -7,7 +7,9 @@ from scipy.special import entr
 
 from dr_models.numerics.linear import LinearModel
 from dr_models.numerics.logistic.design import Design
-from dr_models.numerics.logistic.paths import Path, Snapshot, start_path
+from dr_models.numerics.logistic.paths import Path, Snapshot
+from dr_models.numerics.logistic.ridge import ridge_path
+from dr_models.numerics.logistic.sparse import SparsePath
 
 DEFAULT_TOL = 1e-4
 
@@ -54,7 +56,8 @@ def cross_validate(
 
     As in glmnet, the path also ends once the model explains 99.9% of the deviance or has stopped gaining.
     """
-    path, sizes = start_path(design, l1_ratio, tol), design.scored[1:].sum(1)
+    path = SparsePath(design, l1_ratio, tol) if l1_ratio > 0 else ridge_path(design, tol)
+    sizes = design.scored[1:].sum(1)
     share, n_held_out = design.y.mean(), sizes.sum()
     null_deviance = 2 * len(design.y) * (entr(share) + entr(1 - share))
     totals, snapshots, least, unexplained = [], [], np.inf, 1.0
@@ -75,7 +78,7 @@ def cross_validate(
 
 def fit_unpenalised(design: Design) -> LinearModel:
     """Maximum likelihood, as the limit of a vanishing ridge: that stays finite when classes separate."""
-    path = start_path(design, 0.0, DEFAULT_TOL)
+    path = ridge_path(design, DEFAULT_TOL)
     for lam in np.geomspace(0.1, 1e-7, 7):
         path.step(lam)
     return path.model(path.snapshot())
