@@ -10,7 +10,8 @@ import subprocess
 import tempfile
 import threading
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import chdir, suppress
+from functools import partial
 from typing import Any
 
 import analysis
@@ -22,8 +23,12 @@ from measure import DR_MODELS, WORK, Usage, print_table, run_parts, run_process,
 from scipy.spatial.distance import pdist
 from sklearn.decomposition import FastICA
 from sklearn.model_selection import StratifiedKFold
+from threadpoolctl import threadpool_limits
 
 import dr_models as dr
+from dr_models.analysis.survival.outcome import as_outcome
+from dr_models.analysis.survival.splits import draw_splits
+from dr_models.analysis.survival.validation import SurvivalSettings, validate
 from dr_models.data.simulate import Simulation
 
 N_GENES, N_PROGRAMS, SEED = 3100, 30, 19
@@ -176,6 +181,24 @@ def time_both_sizes(rows: dict[str, dict[str, Any]]) -> None:
                     row |= {"peer": peer[0], f"{size}: ratio": peer[1]() / row[f"{size}: s"]}
 
 
+def growth() -> None:
+    """One benchmark repeat and one survival split at two sizes, on one thread and without the imports."""
+    rows = []
+    with tempfile.TemporaryDirectory() as folder, chdir(folder), threadpool_limits(1):
+        for n_samples in (50, 500, 5000):  # the first is the warm-up
+            write_study(n_samples)
+            frame, labels = dr.read_expression("study.csv"), pd.read_csv("labels.tsv", sep="\t")
+            settings = {"representations": ["gene"], "n_repeats": 1, "n_permutations": 0, "n_jobs": 1}
+            outcome = as_outcome((labels["time"], labels["event"]), n_samples)
+            split = frame.to_numpy(), outcome, draw_splits(outcome.event, 1, 0), SurvivalSettings(jobs=1)
+            jobs = {
+                "benchmark: s": partial(dr.run_benchmark, frame, labels=labels, **settings),
+                "survival: s": partial(validate, *split),
+            }
+            rows.append({"samples": n_samples} | {name: timed(job)[0] for name, job in jobs.items()})
+    print_table(f"Growth on {N_GENES:,} genes", rows[1:])
+
+
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
-    run_parts(everything)
+    run_parts(everything, growth)

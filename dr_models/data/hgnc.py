@@ -61,15 +61,14 @@ def _symbols(ids: tuple[str, ...]) -> tuple[str, ...]:
     with_entrez = _are_entrez(ids)
     if not _are_human_ids(ids, with_entrez):
         return ids
-    found = [_look_up(name, with_entrez) for name in ids]
-    surest: dict[str, Match] = {}
-    for symbol, match in found:
+    approved = _index("symbol")
+    found = {name: _look_up(name, with_entrez) for name in ids if approved.get(name) != name}
+    surest = dict.fromkeys(set(ids) - found.keys(), Match.CURRENT)
+    for symbol, match in found.values():
         if match < surest.get(symbol, Match.NONE):
             surest[symbol] = match
-    return tuple(
-        symbol if match == surest.get(symbol) else name
-        for name, (symbol, match) in zip(ids, found, strict=True)
-    )
+    renamed = {name: symbol for name, (symbol, match) in found.items() if match == surest.get(symbol)}
+    return tuple(map(renamed.get, ids, ids))
 
 
 def _are_human_ids(ids: Sequence[str], with_entrez: bool) -> bool:

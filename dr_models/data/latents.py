@@ -15,7 +15,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from dr_models.data.compendium import create_hdf5
 from dr_models.errors import UserError, import_extra
 from dr_models.storage.files import as_plain_text
 
@@ -81,6 +80,8 @@ def _write_parquet(path: Path, blocks: Iterable[pd.DataFrame], _: Descriptions) 
 
 def _write_h5ad(path: Path, blocks: Iterable[pd.DataFrame], descriptions: Descriptions) -> None:
     """The latents are the variables, which scanpy plots by name, and an embedding for its `use_rep`."""
+    from dr_models.data.compendium import create_hdf5  # h5py is slow to import
+
     var = descriptions.latents().set_index("latent").rename_axis(None)
     # A slash in a name would start an HDF5 group.
     obs = descriptions.samples.rename(columns=lambda name: name.replace("/", "_")).apply(_typed)

@@ -66,7 +66,7 @@ def read_encoder(folder: Path) -> tuple[dict[str, Any], "LinearMaps | NetworkMap
             return file.get_tensor(name).astype(float)
 
         mean, scale = (np.array(config["scaling"][name], float) for name in ("mean", "scale"))
-        architecture, loadings, noise = config["architecture"], stored("fill.loadings"), stored("fill.noise")
+        architecture, noise = config["architecture"], np.sqrt(stored("fill.noise"))
         maps: LinearMaps | NetworkMaps
         if architecture["name"] in LINEAR:
             maps = linear_maps(architecture, lambda name: stored(f"network.{name}"), scale)
@@ -78,7 +78,8 @@ def read_encoder(folder: Path) -> tuple[dict[str, Any], "LinearMaps | NetworkMap
             maps = network.NetworkMaps(architecture, folder / WEIGHTS)
         if not len(config["genes"]) == len(mean) == len(scale) == len(noise):
             raise ValueError("its genes and weights differ in number")
-        if maps.fill_factors is not None:
-            loadings = np.vstack([loadings, maps.fill_factors])
+        more = [] if maps.fill_factors is None else [maps.fill_factors]
+        loadings = np.concatenate([file.get_tensor("fill.loadings"), *more], dtype=float)
+        loadings /= noise
         reference = stored("quantiles.reference") if "quantiles.reference" in file.keys() else None  # noqa: SIM118
         return config, maps, Scaling(mean, scale, loadings, noise, reference)

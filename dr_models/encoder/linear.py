@@ -46,7 +46,7 @@ def linear_maps(
     if n_axes:  # format 1
         return LinearMaps(names, filters, inverse, filters)
     # The scaler's factors are mostly tissues and platforms; a missing gene should also follow its program.
-    factors = _PROGRAM_SPREAD * inverse / np.linalg.norm(inverse, axis=1, keepdims=True)
+    factors = inverse * (_PROGRAM_SPREAD / np.sqrt(np.vecdot(inverse, inverse)))[:, None]
     return LinearMaps(names, filters, inverse, inverse * scale, factors)
 
 

@@ -38,7 +38,8 @@ def to_reference(rows: np.ndarray, reference: np.ndarray) -> np.ndarray:
 
 def _dealt(row: np.ndarray, ascending: np.ndarray) -> np.ndarray:
     """The `ascending` values at the places of the row's own, by rank. Ties share the mean of theirs."""
-    order, dealt = np.argsort(row)[: len(ascending)], np.full(len(row), np.nan)  # NaN sorts last
+    measured, dealt = np.flatnonzero(~np.isnan(row)), np.full(len(row), np.nan)
+    order = measured[np.argsort(row[measured])]  # a single NaN would make the sort several times slower
     if len(order):
         values = row[order]
         starts = np.flatnonzero(np.r_[True, values[1:] != values[:-1]])

@@ -2,7 +2,6 @@ import numpy as np
 
 from dr_models.compendium.survey import survey
 from dr_models.data import compendium, fingerprints
-from dr_models.storage import threads
 from dr_models.storage.cache import Cache
 
 
@@ -13,7 +12,7 @@ def test_many_blocks_on_many_threads_give_what_one_block_gives(altered, tmp_path
 
     path = altered(change)
     whole = survey(path, Cache(tmp_path / "whole"))
-    monkeypatch.setattr(threads, "cpu_count", lambda: 5)
+    monkeypatch.setattr("joblib.cpu_count", lambda: 5)
     monkeypatch.setattr(compendium, "_BLOCK_VALUES", 7 * 400)
     monkeypatch.setattr(fingerprints, "_CHUNK", 32)
     pieces = survey(path, Cache(tmp_path / "pieces"))

@@ -13,6 +13,7 @@ Risk = Callable[[np.ndarray], np.ndarray]
 # Distinct samples, so about 30 bootstrap draws: randomForestSRC's node size of 15 stops there.
 _SMALLEST_SPLIT = 20
 _MAX_TIMES = 100
+_MAX_DRAWS = 500  # for one tree: on a few components, larger trees take far longer and predict no better
 
 
 def fit_cox(scores: np.ndarray, outcome: Outcome) -> Risk:
@@ -26,6 +27,7 @@ def fit_forest(scores: np.ndarray, outcome: Outcome, n_trees: int, seed: int) ->
         n_trees,
         min_samples_split=int(np.clip(len(scores) // 4, 6, _SMALLEST_SPLIT)),  # so that small studies split
         max_features=int(np.ceil(np.sqrt(scores.shape[1]))),
+        max_samples=_MAX_DRAWS if len(scores) > _MAX_DRAWS else None,
         low_memory=True,
         random_state=seed,
     )

@@ -11,6 +11,7 @@ from dr_models.numerics.pca import principal_axes
 # The smallest suits uncorrelated features, such as latents, where PCA would dilute a lone strong one.
 GENE_COUNTS = (3, 10, 25, 50, 100, 200, 400, 800)
 N_FOLDS = 5
+_LARGE = 1500
 
 
 def rank_genes(x: np.ndarray, outcome: Outcome) -> tuple[np.ndarray, pd.DataFrame]:
@@ -21,7 +22,10 @@ def rank_genes(x: np.ndarray, outcome: Outcome) -> tuple[np.ndarray, pd.DataFram
 
 
 def leading_axes(centred: np.ndarray, n_components: int) -> np.ndarray:
-    return principal_axes(torch.from_numpy(centred), int(n_components)).axes.numpy()
+    """Of a large matrix in single precision, where a few axes need no full eigendecomposition."""
+    rows = torch.from_numpy(centred)
+    rows = rows.float() if min(rows.shape) > _LARGE else rows
+    return principal_axes(rows, int(n_components)).axes.double().numpy()
 
 
 def deal_folds(event: np.ndarray, rng: np.random.Generator) -> np.ndarray:

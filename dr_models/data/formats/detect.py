@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from dr_models.data import text
-from dr_models.data.formats import delimited, geo, gsea, hdf5, parquet
+from dr_models.data.formats import delimited, geo, gsea, parquet
 from dr_models.data.formats.grid import Hints
 from dr_models.data.formats.matrix import Matrix
 from dr_models.data.unpacking import require_file
@@ -23,7 +23,9 @@ def read_matrix(path: Path, hints: Hints) -> Matrix:
             "TSV, CSV, Excel, Parquet or h5ad."
         )
     if suffix in (".h5", ".hdf5", ".h5ad", ".gctx"):
-        return hdf5.read_hdf5(path)
+        from dr_models.data.formats.hdf5 import read_hdf5  # h5py is slow to import
+
+        return read_hdf5(path)
     if suffix in (".parquet", ".pq"):
         return parquet.read_parquet(path).oriented(hints)
     if text.is_workbook(path):
