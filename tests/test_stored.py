@@ -15,11 +15,13 @@ from dr_models.cli.settings import compose_settings
 from dr_models.data.compendium import open_compendium
 from dr_models.models.catalogue import MODELS
 from dr_models.numerics.fill import fill_missing
+from dr_models.numerics.quantiles import to_reference
 from dr_models.training.folder import RunFolder
 from dr_models.training.run import train
 
 STORED = Path(__file__).with_name("stored")
 RUNS = sorted(path.relative_to(STORED) for path in STORED.glob("*/checkpoints/*"))
+PREDICTORS = sorted(path.relative_to(STORED) for path in STORED.glob("*/predictor*"))
 
 
 @pytest.fixture
@@ -61,7 +63,9 @@ def test_a_resumed_run_ends_as_an_unbroken_one(run, stored, monkeypatch):
     folder = RunFolder(stored / run)
     longer = [*folder.settings()["overrides"], "trainer.max_epochs=6"]
     train(compose_settings("train", *longer, "resume=true"))
-    as_then = ["model.study_shift=0"] if run.name == "ae" else []  # it began without, and goes on so
+    as_then = (
+        ["model.study_shift=0"] if run == Path("1/checkpoints/ae") else []
+    )  # it began without, and goes on so
     train(compose_settings("train", *longer, *as_then, "name=unbroken"))
     unbroken = RunFolder(folder.path.with_name("unbroken"))
     torch.testing.assert_close(
@@ -76,16 +80,22 @@ def test_lightning_loads_the_checkpoints(run):
     )
     rows = torch.tensor(read_expression(STORED / run.parts[0] / "compendium.h5")[:8].to_numpy(np.float32))
     scaler = model.scaling.scaler
+    if scaler.reference is not None:
+        rows = torch.from_numpy(to_reference(rows.numpy(), scaler.reference.numpy()))
     latents = model.network.encode(fill_missing(scaler(rows), scaler.loadings, scaler.noise))
-    np.testing.assert_allclose(latents.detach(), np.loadtxt(STORED / run / "latents.txt"), atol=1e-3)
+    # Once exported, programs also help to fill in the genes that the first six samples lack.
+    same = slice(6 if run == Path("2/checkpoints/programs") else 0, None)
+    expected = np.loadtxt(STORED / run / "latents.txt")
+    np.testing.assert_allclose(latents.detach()[same], expected[same], atol=1e-3)
 
 
-@pytest.mark.parametrize("predictor", sorted(STORED.glob("*/predictor")), ids=lambda path: path.parent.name)
-def test_predictors_give_their_probabilities(predictor):
-    found = load_predictor(predictor).predict(read_expression(predictor.with_name("compendium.h5")))
-    expected = pd.read_csv(predictor.with_name("predictions.tsv"), sep="\t")
+@pytest.mark.parametrize("predictor", PREDICTORS, ids=str)
+def test_predictors_give_their_predictions(predictor):
+    folder = STORED / predictor.parent
+    found = load_predictor(STORED / predictor).predict(read_expression(folder / "compendium.h5"))
+    expected = pd.read_csv(folder / f"{predictor.name.replace('predictor', 'predictions')}.tsv", sep="\t")
     assert found["seen_by_predictor"].all()
-    np.testing.assert_allclose(found["p_case"], expected["p_case"], atol=1e-5)
+    pd.testing.assert_frame_equal(found[expected.columns], expected, check_dtype=False, rtol=0, atol=1e-5)
 
 
 def test_newer_formats_are_refused(stored):

@@ -9,13 +9,15 @@ model:
   optimizer: ranger
   batch_size: 8
   patience: 20
+  compile: false
 data:
   path: compendium.h5
-  split: sample
+  split: auto
   validation: 0.15
   test: 0.15
   seed: 0
   exclude_studies: []
+  quantiles: false
   stream: auto
   cache: .dr_models_cache
 trainer:
@@ -34,7 +36,7 @@ init_from: null
 rank_by: null
 logger:
   tensorboard:
-    _target_: pytorch_lightning.loggers.tensorboard.TensorBoardLogger
+    _target_: dr_models.training.curves.CurvesFirst
     name: logs
     version: ''
     default_hp_metric: false

@@ -13,13 +13,15 @@ model:
   patience: 30
   optimizer: ranger
   batch_size: 8
+  compile: false
 data:
   path: compendium.h5
-  split: sample
+  split: auto
   validation: 0.15
   test: 0.15
   seed: 0
   exclude_studies: []
+  quantiles: false
   stream: auto
   cache: .dr_models_cache
 trainer:
@@ -38,7 +40,7 @@ init_from: null
 rank_by: null
 logger:
   tensorboard:
-    _target_: pytorch_lightning.loggers.tensorboard.TensorBoardLogger
+    _target_: dr_models.training.curves.CurvesFirst
     name: logs
     version: ''
     default_hp_metric: false

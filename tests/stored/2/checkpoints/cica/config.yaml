@@ -2,17 +2,18 @@ model:
   name: cica
   n_components: 2
   n_runs: 3
-  standardize: true
+  standardize: auto
   solver: lbfgs
   max_iter: 1000
   tol: 0.0001
 data:
   path: compendium.h5
-  split: sample
+  split: auto
   validation: 0.15
   test: 0.15
   seed: 0
   exclude_studies: []
+  quantiles: false
   stream: auto
   cache: .dr_models_cache
 trainer:
@@ -31,7 +32,7 @@ init_from: null
 rank_by: null
 logger:
   tensorboard:
-    _target_: pytorch_lightning.loggers.tensorboard.TensorBoardLogger
+    _target_: dr_models.training.curves.CurvesFirst
     name: logs
     version: ''
     default_hp_metric: false

@@ -3,11 +3,12 @@ model:
   n_latent: 3
 data:
   path: compendium.h5
-  split: sample
+  split: auto
   validation: 0.15
   test: 0.15
   seed: 0
   exclude_studies: []
+  quantiles: false
   stream: auto
   cache: .dr_models_cache
 trainer:
@@ -26,7 +27,7 @@ init_from: null
 rank_by: null
 logger:
   tensorboard:
-    _target_: pytorch_lightning.loggers.tensorboard.TensorBoardLogger
+    _target_: dr_models.training.curves.CurvesFirst
     name: logs
     version: ''
     default_hp_metric: false

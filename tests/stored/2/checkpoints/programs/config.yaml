@@ -1,13 +1,15 @@
 model:
   name: programs
   n_latent: 4
+  n_runs: 25
 data:
   path: compendium.h5
-  split: sample
+  split: auto
   validation: 0.15
   test: 0.15
   seed: 0
   exclude_studies: []
+  quantiles: true
   stream: auto
   cache: .dr_models_cache
 trainer:
@@ -26,7 +28,7 @@ init_from: null
 rank_by: null
 logger:
   tensorboard:
-    _target_: pytorch_lightning.loggers.tensorboard.TensorBoardLogger
+    _target_: dr_models.training.curves.CurvesFirst
     name: logs
     version: ''
     default_hp_metric: false
@@ -34,6 +36,7 @@ callbacks: {}
 overrides:
 - model=programs
 - model.n_latent=4
+- data.quantiles=true
 - name=programs
 - data.path=compendium.h5
 - trainer.accelerator=cpu
