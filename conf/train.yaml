@@ -1,5 +1,5 @@
 # Defaults are written once, in Python, and come in through the group `python`. `--cfg job` prints them all,
-# and docs/training.md explains them. A value that you set in any of these files takes precedence.
+# and docs/training.md explains the main ones. A value that you set in any of these files takes precedence.
 defaults:
   - python/run@_global_   # seed, resume, init_from, rank_by and the TensorBoard logger
   - _self_

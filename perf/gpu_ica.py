@@ -4,14 +4,12 @@ Each result is printed as it comes, the most important first. A failed part does
 """
 
 import faulthandler
-import sys
 import time
-import traceback
-from collections.abc import Callable
-from functools import partial, wraps
+from functools import partial
 
 import torch
-from measure import run_parts, timed
+from gpu import check, run_on_gpu
+from measure import timed
 
 from dr_models.numerics.fill import infer_factors
 from dr_models.numerics.ica import IcaResult, IcaSettings, RunRecord, consensus_ica
@@ -20,26 +18,6 @@ from dr_models.numerics.pca import PrincipalAxes, principal_axes
 
 TIME_LIMIT = 235  # seconds, after which the process ends as failed wherever it is
 PAPER = (139_786, 19_863, 2500)  # samples, genes and simulated programs
-failures: list[str] = []
-
-
-def check(name: str, found: float, limit: float) -> None:
-    print(f"{'ok' if found <= limit else 'FAILED':6} {name}: {found:.3g} (at most {limit:.3g})", flush=True)
-    if not found <= limit:
-        failures.append(name)
-
-
-def carrying_on(part: Callable[[], None]) -> Callable[[], None]:
-    @wraps(part)
-    def run() -> None:
-        print(f"\n{part.__doc__}", flush=True)
-        try:
-            part()
-        except Exception:
-            traceback.print_exc()
-            failures.append(part.__name__)
-
-    return run
 
 
 def simulate(n_samples: int, n_genes: int, n_programs: int) -> tuple[torch.Tensor, torch.Tensor]:
@@ -158,10 +136,5 @@ def compendium(shape: tuple[int, int, int] = (3000, 10_860, 150), size: int = 23
 
 
 if __name__ == "__main__":
-    if not torch.cuda.is_available():
-        sys.exit("This check needs a CUDA device, and torch finds none.")
     faulthandler.dump_traceback_later(TIME_LIMIT, exit=True)
-    print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}, {torch.get_num_threads()} CPU threads")
-    run_parts(*map(carrying_on, (agreement, paper, small_card, many_genes, compendium)))
-    if failures:
-        sys.exit(f"Failed: {'; '.join(failures)}")
+    run_on_gpu(agreement, paper, small_card, many_genes, compendium)

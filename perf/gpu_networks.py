@@ -9,8 +9,6 @@ import shutil
 import statistics
 import sys
 import time
-import traceback
-from collections.abc import Callable
 from itertools import pairwise
 from pathlib import Path
 
@@ -18,8 +16,9 @@ import numpy as np
 import ordinary
 import runs
 import torch
+from gpu import check, run_on_gpu
 from large_batch import LARGE_BATCH
-from measure import WORK, run_parts, timed
+from measure import WORK, timed
 from pytorch_lightning import Callback
 
 from dr_models.data.compendium import open_compendium, write_compendium
@@ -33,17 +32,9 @@ PAPERS_AE = "model=ae", "model.n_latent=1024"
 PAPERS_EPOCHS = 540
 BATCH = 1024
 
-failures: list[str] = []
-
 
 def say(line: str) -> None:
     print(line, flush=True)
-
-
-def check(what: str, gap: float, most: float) -> None:
-    say(f"{'ok    ' if gap <= most else 'FAILED'} {what}: {gap:.2g} (at most {most:g})")
-    if not gap <= most:
-        failures.append(what)
 
 
 def check_mse(what: str, ours: RunFolder, theirs: RunFolder, most: float) -> None:
@@ -196,29 +187,7 @@ def peer() -> None:
         say(f"  {runs.speed(folder) / theirs:.1f} times the script's {theirs:,.0f} samples/s")
 
 
-def announced(part: Callable[[], None]) -> Callable[[], None]:
-    @functools.wraps(part)
-    def run() -> None:
-        say(f"\n{part.__name__}: {part.__doc__}")
-        try:
-            say(f"{part.__name__} took {timed(part)[0]:.0f} s")
-        except Exception:
-            traceback.print_exc()
-            failures.append(part.__name__)
-
-    return run
-
-
-def main() -> None:
-    if not torch.cuda.is_available():
-        sys.exit("This check needs a CUDA GPU.")
-    say(f"{torch.cuda.device_count()} x {torch.cuda.get_device_name()}, torch {torch.__version__}")
+if __name__ == "__main__":
     usual = agreement, paper_size, two_gpus, compiled
     sys.argv[1:] = sys.argv[1:] or [part.__name__ for part in usual]
-    run_parts(*map(announced, (*usual, long_run, profile, peer)))
-    if failures:
-        sys.exit(f"Failed: {'; '.join(failures)}")
-
-
-if __name__ == "__main__":
-    main()
+    run_on_gpu(*usual, long_run, profile, peer)

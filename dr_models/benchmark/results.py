@@ -27,9 +27,7 @@ _OVERLAP = ["study", "other_study", "representation", "n_in_both", "n_in_either"
 
 @dataclass(frozen=True)
 class Results:
-    scores: (
-        pd.DataFrame
-    )  # by study, representation, penalty and scheme; rows across studies name `trained_on` too
+    scores: pd.DataFrame  # by study, representation, penalty, scheme and the study `trained_on`
     stability: pd.DataFrame  # of the lasso's selection, by study and representation
     selection: pd.DataFrame  # the share of lasso models that select each predictor, by its name
     pair_overlap: pd.DataFrame  # between the lasso models of paired studies

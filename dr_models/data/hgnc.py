@@ -51,9 +51,8 @@ def symbols(ids: Sequence[str]) -> list[str]:
 
 @lru_cache(maxsize=8)  # the same genes come again with every block of samples
 def _symbols(ids: tuple[str, ...]) -> tuple[str, ...]:
-    if ids and all(
-        re.fullmatch(r"X\d+|\d+\.0", name) for name in _some(ids)
-    ):  # as R and pandas write numbers
+    # As R and pandas write numbers.
+    if ids and all(re.fullmatch(r"X\d+|\d+\.0", name) for name in _some(ids)):
         plain = tuple(name.removeprefix("X").removesuffix(".0") for name in ids)
         return tuple(
             name if new == old else new for name, old, new in zip(ids, plain, _symbols(plain), strict=True)

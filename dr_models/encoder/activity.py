@@ -63,9 +63,7 @@ class Activity:
 
         `blur` is for format 1, whose references were single samples.
         """
-        ids = [
-            accession(sample) or "" for sample, _ in self.samples
-        ]  # and nothing that follows it in the name
+        ids = [accession(sample) or "" for sample, _ in self.samples]  # without the rest of the name
         is_public, sizes = np.array(ids) != "", np.array([size for _, size in self.studies])
         is_crowd = sizes >= _CROWD
         # The mean of all, less those of the studies shown, is that of the others, which must be a crowd too.

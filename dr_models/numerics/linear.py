@@ -1,4 +1,4 @@
-"""A fitted linear model, and a small softmax regression to calibrate one."""
+"""A fitted linear model, the span of some columns, and a small softmax regression for calibrating."""
 
 from dataclasses import dataclass
 
@@ -35,6 +35,12 @@ def probabilities(scores: np.ndarray) -> np.ndarray:
 def by_class(probability: np.ndarray) -> np.ndarray:
     """Samples x classes, also where only the second of two classes has its probability given."""
     return np.column_stack([1 - probability, probability]) if probability.ndim == 1 else probability
+
+
+def orthonormal_basis(columns: np.ndarray, source: np.ndarray) -> np.ndarray:
+    """Less the directions that are mere rounding error in the `source` that they were computed from."""
+    vectors, values, _ = np.linalg.svd(columns, full_matrices=False)
+    return vectors[:, values > 1e-9 * np.linalg.norm(source)]
 
 
 def fit_softmax(

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import digamma, fdtrc, polygamma, stdtr
 
-_RANK_TOLERANCE = 1e-8
+from dr_models.numerics.linear import orthonormal_basis
+
 _TRIM = 0.15  # of the features' correlations at each end, as in limma
 
 
@@ -52,11 +53,12 @@ def moderated_fit(
     """
     design = _with_intercept(terms, covariates)
     sizes = np.linalg.norm(design, axis=0).clip(1e-300)
-    values, design = (_decorrelated(each, blocks, correlation) for each in (values, design / sizes))
+    unit = design / sizes
+    values, design = (_decorrelated(each, blocks, correlation) for each in (values, unit))
     n_terms = terms.shape[1]
-    basis = _basis(design[:, n_terms:])
+    basis = orthonormal_basis(design[:, n_terms:], unit)
     values, own = (each - basis @ (basis.T @ each) for each in (values, design[:, :n_terms]))
-    if _basis(own).shape[1] < n_terms:
+    if orthonormal_basis(own, unit).shape[1] < n_terms:
         raise Confounded
     n_means = len(np.unique(blocks)) if correlation == 1 else 0
     if (df := len(values) - n_means - basis.shape[1] - n_terms) < 1:
@@ -76,7 +78,8 @@ def consensus_correlation(
     Each feature's is the one on a fine grid that has the highest restricted likelihood.
     """
     design, sizes = _with_intercept(terms, covariates), np.bincount(blocks)
-    design = _basis(design / np.linalg.norm(design, axis=0).clip(1e-300))
+    design /= np.linalg.norm(design, axis=0).clip(1e-300)
+    design = orthonormal_basis(design, design)
     grid = np.linspace(np.arctanh(0.01 - 1 / (sizes.max() - 1)), np.arctanh(0.99), 200)
     deviances = []
     for correlation in np.tanh(grid):
@@ -106,12 +109,6 @@ def _decorrelated(rows: np.ndarray, blocks: np.ndarray, correlation: float) -> n
     if correlation == 1:
         return rows - means
     return (rows - means) / np.sqrt(1 - correlation) + means / np.sqrt(1 + (sizes - 1) * correlation)
-
-
-def _basis(columns: np.ndarray) -> np.ndarray:
-    """Orthonormal, of what columns of about unit length span."""
-    vectors, lengths, _ = np.linalg.svd(columns, full_matrices=False)
-    return vectors[:, lengths > _RANK_TOLERANCE]
 
 
 def squeeze_variances(variances: np.ndarray, df: float) -> tuple[np.ndarray, float]:

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dr_models.numerics.linear import orthonormal_basis
+
 # Each feature is multiplied by |t| to this power. Lower suits a phenotype in many genes, and higher one in
 # a few; 1.5 did as well as averaging fits at 1 and 2.
 POWER = 1.5
@@ -65,12 +67,6 @@ def _adjust(targets: np.ndarray, nuisance: np.ndarray) -> tuple[np.ndarray, np.n
     lengths = np.linalg.norm(contrasts, axis=1)
     varies = lengths > 1e-8 * lengths.max()
     return of_nuisance, of_targets, contrasts[varies] / lengths[varies, None]
-
-
-def orthonormal_basis(columns: np.ndarray, source: np.ndarray) -> np.ndarray:
-    """Less the directions that are mere rounding error in the `source` that they were computed from."""
-    vectors, values, _ = np.linalg.svd(columns, full_matrices=False)
-    return vectors[:, values > 1e-9 * np.linalg.norm(source)]
 
 
 def _moments(

@@ -7,7 +7,7 @@ import pandas as pd
 
 from dr_models.data.tables import with_names
 from dr_models.errors import UserError, examples
-from dr_models.numerics.weighted_ridge import orthonormal_basis
+from dr_models.numerics.linear import orthonormal_basis
 from dr_models.phenotype.folds import cohort_splits
 from dr_models.phenotype.labels import Labels, varies
 

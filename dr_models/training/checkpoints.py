@@ -60,9 +60,8 @@ class RunCheckpoints(Checkpoint):
 
     def on_train_batch_start(self, trainer: Trainer, model: Any, batch: Any, batch_idx: int) -> None:
         is_vote_due = model.progress.step - self._voted_step >= self._steps_between_votes
-        if (
-            is_vote_due and batch_idx and batch_idx % trainer.accumulate_grad_batches == 0
-        ):  # no gradient waits
+        no_gradient_waits = batch_idx % trainer.accumulate_grad_batches == 0
+        if is_vote_due and batch_idx and no_gradient_waits:
             self._save_or_stop(trainer, model, _SECONDS_IN_EPOCH)
 
     def on_train_epoch_end(self, trainer: Trainer, model: Any) -> None:

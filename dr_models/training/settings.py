@@ -1,4 +1,4 @@
-"""A run's settings: typed, checked once, and never changed. docs/training.md explains each."""
+"""A run's settings: typed, checked once, and never changed."""
 
 import inspect
 import secrets

@@ -1,20 +1,18 @@
 """What a predictor's features stand for. The imports here are slow, and a plain model of genes needs none."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from dr_models.analysis.predict.predictor import Predictor
-
-if TYPE_CHECKING:
-    from dr_models.encoder.frozen import FrozenEncoder
+from dr_models.encoder.frozen import FrozenEncoder
 
 _FDR, _MOST_SETS = 0.05, 30
 
 
-def latent_names(encoder: "FrozenEncoder | None", genesets: Path | None) -> dict[str, str]:
+def latent_names(encoder: FrozenEncoder | None, genesets: Path | None) -> dict[str, str]:
     if encoder is None:
         return {}
     from dr_models.analysis.interpret.names import name_latents

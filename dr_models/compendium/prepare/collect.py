@@ -46,9 +46,8 @@ class Gathered:
     probes: dict[str, str] = field(default_factory=dict)
     example_samples: list[str] = field(default_factory=list)
     renamed: dict[str, str] = field(default_factory=dict)
-    _species: dict[bool, tuple[str, list[str]]] = field(
-        default_factory=dict
-    )  # an animal's input, a human one
+    # By whether it is an animal's: an input and its genes.
+    _species: dict[bool, tuple[str, list[str]]] = field(default_factory=dict)
 
     def add(self, item: Input, chosen: SampleTable | None, progress: tqdm) -> None:
         """Read one input, and move the progress bar on by one in all."""

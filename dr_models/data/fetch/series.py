@@ -158,10 +158,12 @@ def _counts(name: str, samples: pd.DataFrame) -> Fetched:
                 "only for human RNA-seq. Take the counts from the supplementary files on its GEO page."
             ) from error
     if name != series:  # only this platform's samples
-        table = pd.read_csv(counts, sep="\t", index_col=0)
-        if not len(own := table.columns.intersection(samples.index)):
-            raise _NoValues(f"{name} has no values in its series matrix, and none in NCBI's counts.")
-        write_table(counts := counts.with_name(f"{name}_raw_counts.tsv.gz"), table[own].reset_index())
+        whole, counts = counts, counts.with_name(f"{name}_raw_counts.tsv.gz")
+        if not counts.exists():
+            table = pd.read_csv(whole, sep="\t", index_col=0)
+            if not len(own := table.columns.intersection(samples.index)):
+                raise _NoValues(f"{name} has no values in its series matrix, and none in NCBI's counts.")
+            write_table(counts, table[own].reset_index())
     if not (described := counts.with_name(study_id(counts) + SAMPLES_SUFFIX)).exists():
         write_table(described, samples.reset_index(names="sample"))
     return Fetched(name, counts, samples=described)
