@@ -119,7 +119,7 @@ def all_against_all(comparisons: pd.DataFrame) -> Figure:
             panel.text(
                 column,
                 row,
-                f"{value:+.2f}{'*' * (test.p_bonferroni <= 0.05)}",
+                f"{value:+z.2f}{'*' * (test.p_bonferroni <= 0.05)}",
                 ha="center",
                 va="center",
                 fontsize=8,

@@ -82,7 +82,7 @@ def _on_weighted_ridge(scores: pd.DataFrame) -> list[str]:
     if not {SELECTED, WEIGHTED_RIDGE} <= set(table):
         return []
     gains = (table[WEIGHTED_RIDGE] - table[SELECTED]).dropna().groupby("scheme").mean()
-    each = listed(f"{gains[name]:+.3f} {_opening(name).lower()}" for name in SCHEME_TITLES if name in gains)
+    each = listed(f"{gains[name]:+z.3f} {_opening(name).lower()}" for name in SCHEME_TITLES if name in gains)
     return [
         "For two classes, those scores are from the paper's classifier with its selected penalty. On the "
         f"genes, the weighted ridge changes the MCC by {each}."
@@ -114,9 +114,9 @@ def difference_table(differences: pd.DataFrame) -> pd.DataFrame:
     cells: dict[tuple[str, str], dict[str, str]] = {}
     for row in differences.dropna(subset="difference").itertuples():
         against = "the genes it covers" if row.baseline.startswith(COVERED) else "all genes"
-        interval = "" if pd.isna(row.low) else f" ({row.low:+.3f} to {row.high:+.3f})"
+        interval = "" if pd.isna(row.low) else f" ({row.low:+z.3f} to {row.high:+z.3f})"
         cell = cells.setdefault((row.representation, against), {})
-        cell[SCHEME_TITLES[row.scheme] + " (r)" * (row.metric == "r")] = f"{row.difference:+.3f}{interval}"
+        cell[SCHEME_TITLES[row.scheme] + " (r)" * (row.metric == "r")] = f"{row.difference:+z.3f}{interval}"
     rows = [{"Representation": name, "Against": against} | cell for (name, against), cell in cells.items()]
     return pd.DataFrame(rows).fillna("")
 

@@ -12,6 +12,7 @@ from dr_models.evaluation import biology, figures
 from dr_models.evaluation.metrics import Evaluation
 from dr_models.evaluation.verdict import against_pca
 from dr_models.report.page import Report
+from dr_models.report.sentences import listed
 from dr_models.storage.files import as_tsv
 from dr_models.training.folder import CURVES
 
@@ -135,7 +136,9 @@ def _summarise(report: Report, metrics: dict[str, Any], details: dict[str, Any])
             "variance that is left once each sample is centred."
         )
     if metrics["model"] in ("cica", "programs"):
-        report.text("Such latents are made to be read. PCA is made to reconstruct, and does that better.")
+        report.text(
+            "Such latents are made to be read. PCA is made to reconstruct, and usually does that better."
+        )
     if "n_latent_asked" in metrics:
         report.warning(
             f"The training samples cannot support {metrics['n_latent_asked']:,} latents, so it has fewer."
@@ -147,8 +150,10 @@ def _summarise(report: Report, metrics: dict[str, Any], details: dict[str, Any])
 
 
 def _add_metrics(report: Report, metrics: dict[str, Any]) -> None:
+    parts = pd.Series(metrics["parts"]).rename(lambda part: f"'{part.replace('_', ' ')}'")
     meanings = " ".join(
-        f"'{part.replace('_', ' ')}' holds {what}." for part, what in metrics["parts"].items()
+        f"{listed(names)} hold{'s' * (len(names) == 1)} {what}."
+        for what, names in parts.groupby(parts).groups.items()
     )
     report.table(
         metrics_table(metrics),

@@ -18,8 +18,8 @@ def against_pca(metrics: dict[str, Any]) -> list[str]:
         studies = pd.DataFrame(metrics["studies"]).query("part == @part")
         ratios = studies["mse"] / studies["mse_of_pca"]
         sentences.append(
-            f"On {len(ratios)} new studies, the MSE is a median of {_change(ratios.median())} an equal-sized "
-            f"PCA's, and in the worst {_change(ratios.max())} it."
+            f"On {len(ratios)} new studies, the MSE is {_change(ratios.median())} an equal-sized PCA's in "
+            f"the median study, and {_change(ratios.max())} it in the worst."
             if len(ratios) > 1
             else f"On one new study, the MSE is {_change(ratios.max())} an equal-sized PCA's."
         )
@@ -31,4 +31,6 @@ def against_pca(metrics: dict[str, Any]) -> list[str]:
 
 
 def _change(ratio: float) -> str:
+    if round(ratio, 3) == 1:
+        return "level with"
     return f"{abs(ratio - 1):.1%} {'above' if ratio > 1 else 'below'}"

@@ -6,6 +6,7 @@ from sklearn.base import clone
 from dr_models import SupervisedNeuralPCA, SupervisedPCA, UserError
 from dr_models.analysis.survival.outcome import Outcome
 from dr_models.analysis.survival.risk import fit_cox, fit_forest
+from dr_models.analysis.survival.screening import leading_axes
 from dr_models.analysis.survival.simulation import LOG_HAZARD_RATIOS, N_MODULES, simulate_study
 from dr_models.numerics.cox import concordance
 
@@ -90,3 +91,11 @@ def test_constant_and_diverging_genes_are_never_chosen(study):
 def test_an_empty_selection_is_explained(study):
     with pytest.raises(UserError, match="No gene has p < 1e-99"):
         SupervisedPCA(max_p=1e-99).fit(*study)
+
+
+def test_a_large_matrix_has_the_same_leading_axes():
+    rng = np.random.default_rng(0)
+    axes = np.linalg.qr(rng.normal(size=(1600, 3)))[0].T
+    x = rng.normal(size=(1700, 3)) * [30, 20, 10] @ axes + rng.normal(0, 0.01, (1700, 1600))
+    scores = np.linalg.svd(x @ axes.T, full_matrices=False)[2] @ axes
+    np.testing.assert_allclose(np.abs(leading_axes(x, 3) @ scores.T), np.eye(3), atol=1e-4)

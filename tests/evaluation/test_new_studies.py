@@ -5,6 +5,7 @@ import torch
 
 from dr_models import Autoencoder, UserError, load_encoder, read_expression, train_encoder
 from dr_models.data.simulate import Simulation
+from dr_models.evaluation.verdict import against_pca
 
 
 @pytest.fixture(scope="module")
@@ -79,3 +80,12 @@ def test_with_quantiles_every_increasing_scale_gives_the_training_latents(fit, e
     np.testing.assert_allclose(encoder.transform(values[:1]), latents[:1], atol=1e-9)
     with pytest.raises(UserError, match="centred or scaled by gene"):
         encoder.transform(values - values.mean())
+
+
+@pytest.mark.parametrize(
+    ("mse", "words"), [(1.0002, "level with"), (0.9, "10.0% below"), (1.2, "20.0% above")]
+)
+def test_the_verdict_says_which_way_the_mse_differs(mse, words):
+    metrics = {"model": "ae", "split": "sample", "main_part": "test", "parts": {"test": "new samples"}}
+    metrics |= {"test": {"mse": mse}, "pca": {"test": {"mse": 1}}}
+    assert against_pca(metrics)[-1] == f"On new samples, the MSE is {words} an equal-sized PCA's."

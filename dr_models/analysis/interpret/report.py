@@ -24,15 +24,22 @@ def make_report(result: "Interpretation", title: str, source: str, fdr: float) -
     n_between = int((latents["between_studies"] > MOSTLY_STUDIES).sum())
     if "gene_set" in latents:
         report.text(f"A gene set names {(latents['gene_set'] != '').sum()} of the {len(latents)} latents.")
+    else:
+        first = latents.iloc[0]
+        report.text(f"Each name gives a latent's top genes. That of {first['latent']} is {first['name']}.")
+    shown = latents.drop(columns=["gene_set", "sd"], errors="ignore").round({"between_studies": 2})
+    legend = "(+) marks what rises with a latent, against the average gene, and (-) what falls."
     if result.studies["study"].nunique() > 1:
         report.text(f"{n_between} of the {len(latents)} latents mostly tell studies apart.")
+        legend += (
+            " 'Between studies' is the share of a latent's variance that separates studies: near 1, it tells "
+            "tissue, platform or batch."
+        )
+    else:
+        del shown["between_studies"]
+
     report.section("Latents")
-    report.text(
-        "(+) marks what rises with a latent, against the average gene, and (-) what falls. "
-        "'Between studies' is the share of a latent's variance that separates studies: near 1, it tells "
-        "tissue, platform or batch."
-    )
-    shown = latents.drop(columns=["gene_set", "sd"], errors="ignore").round({"between_studies": 2})
+    report.text(legend)
     report.table(_readable(shown), "Search for a gene, a gene set or a latent.", searchable=True)
     _add_gene_sets(report, result, fdr)
     report.section("Where each latent is most active")
@@ -49,7 +56,7 @@ def make_report(result: "Interpretation", title: str, source: str, fdr: float) -
 def _add_gene_sets(report: Report, result: "Interpretation", fdr: float) -> None:
     report.section("Gene sets")
     if "gene_set" not in result.latents:
-        report.text("None were given, so top genes name the latents. Pass a GMT file with --genesets.")
+        report.text("None were given. Pass a GMT file with --genesets, such as MSigDB's Hallmark sets.")
         return
     named = result.latents[result.latents["gene_set"] != ""]
     report.text(

@@ -129,7 +129,8 @@ def _add_samples(report: Report, predictor: Predictor, table: pd.DataFrame) -> N
     later = table.filter(regex=r"^(effect_\d+|driver_([4-9]|\d\d+))$").columns
     shown = table.drop(columns=later).head(_LISTED_SAMPLES).round(3)
     idle = [name for name in shown.filter(regex="^(seen_by|other_tissue)") if not shown[name].any()]
-    report.table(shown.drop(columns=idle), f"The first {len(shown)} rows of the table.", searchable=True)
+    cut = f" These are the first {len(shown):,}." * (len(shown) < len(table))
+    report.table(shown.drop(columns=idle), f"Each sample, with its strongest drivers.{cut}", searchable=True)
 
 
 def _add_drivers(report: Report, predictor: Predictor) -> None:
