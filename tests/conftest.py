@@ -1,4 +1,5 @@
 import gzip
+import logging
 import os
 import re
 import subprocess
@@ -15,6 +16,14 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 # Tests run side by side, and threads that compete for cores slow each other many times over.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ["DR_MODELS_GEO_URL"] = "http://no-mirror.invalid:x"  # no address, so no test can reach GEO
+
+
+@pytest.fixture(autouse=True)
+def plain_log():
+    """A command that runs in this process gives the log to the terminal, where `caplog` may not see it."""
+    log = logging.getLogger("dr_models")
+    log.handlers, log.propagate = [], True
+    log.setLevel(logging.NOTSET)
 
 
 @pytest.fixture

@@ -70,4 +70,4 @@ def test_the_gpu_check_passes_at_a_tiny_size(strict_cuda, monkeypatch, capsys):
         check.small_card(shape, 5, 10**7)
         check.many_genes(shape)
         check.compendium(shape, 5)
-    assert not check.failures and "5 of 5 programs" in capsys.readouterr().out
+    assert not import_module("gpu").failures and "5 of 5 programs" in capsys.readouterr().out
