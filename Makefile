@@ -7,7 +7,7 @@ INSTALLED := $(if $(filter .venv/%,$(PYTHON)),.venv/.installed)
 DEVELOPING := $(if $(INSTALLED),.venv/.developing)
 PYTEST = $(PYTHON) -m pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 
-.PHONY: demo test test-slow lint perf gpu-check slurm-check human-v1
+.PHONY: demo test test-slow test-lowest lint perf gpu-check slurm-check human-v1
 
 demo: $(INSTALLED)
 	$(PYTHON) -m dr_models.cli demo
@@ -19,6 +19,14 @@ test: $(DEVELOPING)
 # Further cases that each start several processes. With them, CI would take too long on two cores.
 test-slow: $(DEVELOPING)
 	$(PYTEST) -m slow
+
+# The tests again, at the lowest versions that pyproject.toml allows. It needs uv.
+UV ?= uv
+test-lowest:
+	$(UV) venv --quiet --clear --python 3.11 .venv-lowest
+	$(UV) pip install --quiet --python .venv-lowest --resolution lowest-direct \
+		--editable '.[excel,h5ad,onnx,optuna,slurm,survival,test]'
+	$(MAKE) test PYTHON=.venv-lowest/bin/python
 
 lint: $(DEVELOPING)
 	$(PYTHON) -m ruff check .
